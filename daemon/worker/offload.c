@@ -47,6 +47,14 @@ static bool describe(enum item_kind kind, const struct seek_index *index, uint32
     return staged_jpeg_parts(item, space->output, parts);
 }
 
+bool offload_suits(const struct seek_index *index, const struct plan *plan,
+                   const struct item_space *space) {
+    uint64_t room;
+    return suits_device(plan, space, &room) &&
+           device_takes_geometry(&plan->stages[0].geometry, index->frame.width, index->frame.height,
+                                 space->output);
+}
+
 /* The bytes of the scan that one row of the window needs. */
 static struct range row_bytes(const struct seek_index *index, const struct jpeg_window *window,
                               int segments_x, int row) {

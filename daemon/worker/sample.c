@@ -1,5 +1,8 @@
 #include "worker/sample.h"
 
+#include <string.h>
+
+#include "codec/seek_decode.h"
 #include "worker/progress.h"
 
 bool sample_read_file(struct sample *sample) {
@@ -12,6 +15,27 @@ bool sample_read_file(struct sample *sample) {
             source_read_image(&in_hand->source, &sample->spec->limits, options,
                               &sample->worker->file, &in_hand->image, sample->error);
     return in_hand->was_read;
+}
+
+const struct seek_index *sample_build_index(struct sample *sample) {
+    const struct image *image = &sample->in_hand.image;
+    struct buffer *storage = &sample->worker->decoded;
+    uint64_t size = align_up(seek_index_size(&image->index.frame), CACHE_LINE);
+    uint64_t scan_size = image->index.scan_size;
+    if (!buffer_resize(storage, size + align_up(scan_size, CACHE_LINE)))
+        return NULL;
+
+    /* As a device gets it: aligned, and followed by zeros. */
+    struct seek_index *index = memcpy(storage->bytes, &image->index, sizeof *index);
+    uint8_t *scan = storage->bytes + size;
+    memset(mempcpy(scan, image->bytes + index->scan_offset, scan_size), 0, CACHE_LINE);
+    struct huffman_decoder decoder;
+    huffman_decoder_init(&decoder, &index->tables);
+    index->state =
+        seek_find_entries(&index->frame, &decoder, scan, scan_size, (uint64_t *)(index + 1));
+    offload_queue_index(&sample->job->index, sample_store_row(sample),
+                        &sample->in_hand.source.identity, index, &index->frame);
+    return index;
 }
 
 bool sample_check_size(struct sample *sample, int width, int height) {

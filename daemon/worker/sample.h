@@ -56,6 +56,10 @@ uint64_t stage_facts(struct sample *sample);
 
 bool sample_read_file(struct sample *sample);
 
+/* Indexes the seekable file that has been read, and queues that for the store. The result is valid
+ * until the next decode, or NULL if there is no memory. */
+const struct seek_index *sample_build_index(struct sample *sample);
+
 /* Both set the pixels in hand. A cached image is whole. sample_decode needs the file read, and
  * decodes at least `wanted`. */
 bool sample_find_cached(struct sample *sample);

@@ -83,6 +83,37 @@ static bool may_offload(const struct sample *sample, const struct seek_index *in
            !(sample->spec->exif && index->orientation > 1);
 }
 
+static uint64_t stage_segments(struct sample *sample, const struct plan *plan) {
+    struct image_in_hand *in_hand = &sample->in_hand;
+    in_hand->was_read = false; /* they pass through the file's buffer */
+    return offload_segments(&in_hand->source, in_hand->index, plan, &sample->space,
+                            &sample->worker->file);
+}
+
+static bool index_here(struct sample *sample) {
+    struct image_in_hand *in_hand = &sample->in_hand;
+    struct store *store = &sample->job->index;
+    if (!store_has_room(store, seek_index_size(&in_hand->image.index.frame)) ||
+        !sample_build_index(sample))
+        return false;
+    sample->counts->indexes_stored += store_flush(store);
+    in_hand->index = offload_find_index(store, sample_store_row(sample), &in_hand->source);
+    return in_hand->index && in_hand->index->state == SEEK_READY;
+}
+
+/* A file that is too large to stage whole would never reach the device, though its crops may fit.
+ */
+static uint64_t stage_unindexed(struct sample *sample, const struct plan *plan) {
+    struct image_in_hand *in_hand = &sample->in_hand;
+    uint64_t size = offload_scan(&in_hand->source, &in_hand->image, plan, &sample->space,
+                                 &in_hand->scan_staged_at);
+    if (size == NOT_STAGED && offload_suits(&in_hand->image.index, plan, &sample->space) &&
+        index_here(sample))
+        size = stage_segments(sample, plan);
+    sample->counts->index_misses += size != NOT_STAGED && sample->space.output->view == 0;
+    return size;
+}
+
 static uint64_t stage_from_file(struct sample *sample) {
     struct image_in_hand *in_hand = &sample->in_hand;
     const struct seek_index *index = in_hand->index;
@@ -92,9 +123,7 @@ static uint64_t stage_from_file(struct sample *sample) {
     if (index && index->state == SEEK_READY && may_offload(sample, index)) {
         if (!draw_plan(sample, index->frame.width, index->frame.height, &plan))
             return NOT_STAGED;
-        size =
-            offload_segments(&in_hand->source, index, &plan, &sample->space, &sample->worker->file);
-        if (size != NOT_STAGED) {
+        if ((size = stage_segments(sample, &plan)) != NOT_STAGED) {
             sample->counts->index_hits += sample->space.output->view == 0;
             return size;
         }
@@ -108,12 +137,9 @@ static uint64_t stage_from_file(struct sample *sample) {
     if (!sample_read_file(sample) || !draw_plan(sample, image->width, image->height, &plan))
         return NOT_STAGED;
     if (!index && image->seekable && may_offload(sample, &image->index) &&
-        (size = offload_scan(&in_hand->source, image, &plan, &sample->space,
-                             &in_hand->scan_staged_at)) != NOT_STAGED) {
-        sample->counts->index_misses += sample->space.output->view == 0;
+        (size = stage_unindexed(sample, &plan)) != NOT_STAGED)
         return size;
-    }
-    return decode(sample, &plan) ? finish(sample, &plan) : NOT_STAGED;
+    return sample_read_file(sample) && decode(sample, &plan) ? finish(sample, &plan) : NOT_STAGED;
 }
 
 uint64_t stage_image(struct sample *sample) {

@@ -39,6 +39,9 @@ from integration.test_samplers import (  # noqa: F401
     test_a_later_batch_may_be_larger_than_any_before,
     test_mixup_and_cutmix,
 )
+from integration.test_seek_index import (  # noqa: F401
+    test_a_file_too_large_to_stage_whole_is_indexed_too,
+)
 from integration.test_shards import test_a_shuffle_mixes_all_shards  # noqa: F401
 from integration.test_soak import test_a_short_soak  # noqa: F401
 from integration.test_transforms import (  # noqa: F401

@@ -4,10 +4,13 @@ import os
 import random
 
 import pytest
+import stoker
+import torch
 from support.batches import one_pass, passes
 from support.daemon import Daemon, wait_until
 from support.images import jpeg, picture, small_photos, write_folder
 from support.reference import training
+from torchvision import transforms as T
 
 RECIPE = training(24)
 
@@ -51,6 +54,28 @@ def test_it_is_not_used_for_a_replaced_file(daemon, tmp_path, how):
         got, stats = first_pass(restarted, source)
     assert got == passes(daemon, source, RECIPE, route="cpu")
     assert 0 < stats["index"]["hits"] < stats["samples"]
+
+
+def side_by_side(views, labels):
+    return torch.cat(views, -1), labels
+
+
+@pytest.mark.parametrize(("sides", "on_cpu"), [((48, 48), 0), ((48, 900), 1), ((900, 48), 1)])
+def test_a_file_too_large_to_stage_whole_is_indexed_too(daemon, tmp_path, device, sides, on_cpu):
+    """Its small crops then fit, and its large ones still do not."""
+    large = [jpeg(picture(1000, 1000, seed), "444", quality=98) for seed in range(3)]
+    source = write_folder(tmp_path / "data", large)
+    crops = [T.Compose([T.RandomCrop(side), T.Resize(128), T.PILToTensor()]) for side in sides]
+    job = source, stoker.Views(crops)
+    with (
+        Daemon(config="staging_memory = 1M") as own,
+        own.loader(*job, route="gpu", device=device, batch_transform=side_by_side) as loader,
+    ):
+        got = one_pass(loader) + one_pass(loader)
+        stats = loader.stats()
+    assert got == passes(daemon, *job, count=2, route="cpu", batch_transform=side_by_side)
+    assert stats["index"]["built"] >= len(large)
+    assert stats["decoded"]["cpu"] == on_cpu * stats["samples"]
 
 
 DAMAGES = {
