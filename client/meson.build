@@ -3,7 +3,7 @@ client = common + {'include_directories': [includes, include_directories('.')]}
 client_sources = files('lib/batches.c', 'lib/connection.c', 'lib/errors.c', 'lib/job.c',
                        'lib/info.c', 'lib/link.c', 'lib/place.c', 'lib/private_daemon.c',
                        'lib/request.c', 'lib/retry.c', 'lib/slots.c', 'lib/source.c',
-                       'lib/status.c')
+                       'lib/status.c', 'lib/submissions.c')
 client_uses = [wire_dep, json_dep, threads_dep]
 if nvcc.found()
   client_sources += files('lib/gpu_cuda.c')

@@ -99,7 +99,8 @@ static enum stoker_result take(struct stoker_job *job, struct slot *slot,
     slots_keep(slot->owner);
     TAILQ_INSERT_TAIL(&job->held, slot, link);
     slot->batch.epoch = announced->epoch;
-    slot->batch.number = announced->number;
+    slot->batch.number =
+        job->info.buffers ? submissions_deliver(&job->submissions) : announced->number;
     slot->batch.size = announced->size;
     *batch = &slot->batch;
     return STOKER_OK;
@@ -154,7 +155,7 @@ enum stoker_result stoker_next(struct stoker_job *job, int timeout_ms,
             return job_failed(job);
         if ((result = take_oldest(job, batch)) != STOKER_AGAIN)
             return result;
-        uint64_t left = deadline - min_u64(deadline, now_ns());
+        uint64_t left = subtract_or_zero(deadline, now_ns());
         if (left == 0 || !wait_and_count(job, awaits_gpu(job) ? min_u64(left, interval) : left))
             return STOKER_AGAIN;
     }
@@ -183,19 +184,6 @@ enum stoker_result stoker_release(struct stoker_job *job, const struct stoker_ba
 
 void stoker_add_wait(struct stoker_job *job, uint64_t nanoseconds) {
     job->waited_ns += nanoseconds;
-}
-
-enum stoker_result stoker_submit(struct stoker_job *job, uint32_t buffer, uint64_t size) {
-    if (job->owner != getpid() || buffer >= job->info.buffers ||
-        size > (uint64_t)job->outputs[0].shape[1])
-        return report_invalid("this process's job has no such buffer, or none so large");
-    Wire__Submit submit = WIRE__SUBMIT__INIT;
-    submit.buffer = buffer;
-    submit.size = size;
-    Wire__Request request = {.body_case = WIRE__REQUEST__BODY_SUBMIT, .submit = &submit};
-    struct error error;
-    return connection_send(&job->link.connection, request, &error) ? STOKER_OK
-                                                                   : report_error(&error, NULL);
 }
 
 int stoker_poll_timeout(const struct stoker_job *job) {

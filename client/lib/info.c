@@ -84,8 +84,10 @@ static bool describe(struct stoker_job *job, const Wire__Opened *opened, struct 
     struct packet *packet = &job->link.connection.packet;
     if (!mapping_open(&job->classes, packet->fds[FD_CLASSES], 0, MAPPING_READ, error))
         return false;
-    if (opened->buffers)
+    if (opened->buffers) {
         job->info.staging = packet_take_fd(packet, packet->n_fds - 1);
+        request_keep_buffers(&job->request, job->info.staging, opened->buffers);
+    }
     job->info.samples = opened->samples;
     job->info.hash = opened->hash;
     job->info.batches = opened->batches;
@@ -120,6 +122,10 @@ static bool has_same_batches(const Wire__Opened *a, const Wire__Opened *b) {
 
 static bool check_unchanged(const struct stoker_job *job, const Wire__Opened *now,
                             struct error *error) {
+    if (job->info.buffers && !now->same_buffers)
+        return fail(error, STOKER_ERROR_PROTOCOL,
+                    "the job was interrupted, and this stokerd cannot take over its buffers; "
+                    "upgrade it, and start the pass again");
     const Wire__Opened *first = job->opened->opened;
     const char *change = now->samples != first->samples  ? "another number of samples"
                          : now->hash != first->hash      ? "other files or values"
@@ -159,7 +165,6 @@ void info_free(struct stoker_job *job) {
                      (void *)job->info.notice};
     for (size_t i = 0; i < ARRAY_LENGTH(owned); i++)
         free(owned[i]);
-    close_fd(&job->info.staging);
     mapping_close(&job->classes);
     reply_free(&job->opened);
 }

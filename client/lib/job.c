@@ -87,6 +87,7 @@ enum stoker_result stoker_open(const struct stoker_options *options, size_t opti
     (*job)->owner = getpid();
     (*job)->link.connection.fd = (*job)->link.poller = -1;
     (*job)->place.list_fd = (*job)->info.staging = -1;
+    pthread_mutex_init(&(*job)->submissions.lock, NULL);
     TAILQ_INIT(&(*job)->announced);
     TAILQ_INIT(&(*job)->held);
     struct stoker_options known;
@@ -144,5 +145,6 @@ void stoker_close(struct stoker_job *job) {
     info_free(job);
     request_free(&job->request);
     close_fd(&job->place.list_fd);
+    free(job->submissions.ring);
     free(job);
 }

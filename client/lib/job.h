@@ -4,6 +4,7 @@
 #include "lib/place.h"
 #include "lib/request.h"
 #include "lib/slots.h"
+#include "lib/submissions.h"
 
 struct stoker_job {
     pid_t owner;
@@ -26,6 +27,7 @@ struct stoker_job {
 
     uint64_t waited_ns; /* as in stoker.proto, and not yet sent */
     struct place place;
+    struct submissions submissions;
     struct link link;
 };
 

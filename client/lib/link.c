@@ -20,9 +20,11 @@ static void forget_slots(struct stoker_job *job) {
 }
 
 /* A forked child has copies of both descriptors, so to close ours would not be enough. */
-static void hang_up(struct link *link) {
+static void hang_up(struct stoker_job *job) {
+    struct link *link = &job->link;
     epoll_ctl(link->poller, EPOLL_CTL_DEL, link->connection.fd, NULL);
     shutdown(link->connection.fd, SHUT_RDWR);
+    submissions_pause(&job->submissions);
     connection_close(&link->connection);
     link->state = LINK_DOWN;
 }
@@ -42,16 +44,11 @@ static bool survive(struct stoker_job *job, struct error *error) {
         link->last_word = *error;
         return job->slots != NULL;
     }
-    if (job->info.buffers) /* what they held is gone, and only the caller can make it again */
-        return fail(error, error->code,
-                    "%s; batches that the trainer's own workers made cannot be replayed, so start "
-                    "the pass again",
-                    error->text);
     if (!retry_after_loss(&link->retry, job->n_mappings ? MOST_LOSSES : MOST_LOSSES_AT_FIRST,
                           error))
         return false;
     forget_slots(job);
-    hang_up(link);
+    hang_up(job);
     return true;
 }
 
@@ -82,7 +79,7 @@ void link_close(struct stoker_job *job) {
     forget_slots(job);
     /* Only now may the daemon free the slots. */
     if (job->owner == getpid())
-        hang_up(link);
+        hang_up(job);
     connection_close(&link->connection);
     close_fd(&link->poller);
     free(link->stokerd);
@@ -99,10 +96,13 @@ static bool adopt(struct stoker_job *job, Wire__Reply **reply, struct error *err
     if (!info_update(job, reply, error) || !(job->slots = slots_map(job, answer->opened, error)))
         return false;
     job->link.state = LINK_UP;
-    if (job->n_mappings++ == 0)
+    if (job->info.buffers)
+        submissions_resume(&job->submissions, &job->link.connection, job->info.buffers);
+    else if (job->n_mappings == 0)
         place_start(job);
     else if (!place_is_at_end(job))
         place_tell_daemon(job);
+    job->n_mappings++;
     return true;
 }
 
@@ -131,13 +131,13 @@ bool link_update(struct stoker_job *job) {
         return true;
     job->failure = error;
     if (!job->slots)
-        hang_up(&job->link); /* the daemon may be running a job that nobody will read */
+        hang_up(job); /* the daemon may be running a job that nobody will read */
     return false;
 }
 
 uint64_t link_pause_ns(const struct link *link) {
     uint64_t next = link->retry.next_at_ns;
-    return link->state == LINK_DOWN ? next - min_u64(next, now_ns()) : UINT64_MAX;
+    return link->state == LINK_DOWN ? subtract_or_zero(next, now_ns()) : UINT64_MAX;
 }
 
 bool link_wait(const struct link *link, uint64_t timeout_ns) {

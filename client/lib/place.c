@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "base/arith.h"
 #include "base/cleanup.h"
 #include "base/memory.h"
 #include "lib/job.h"
@@ -83,8 +84,7 @@ static bool make_list(const struct stoker_job *job, const struct stoker_pass *pa
     buffer_append(&list, pass->rows, pass->samples * sizeof *pass->rows);
     place->n_batches = pass->batch_sizes ? pass->batches : share_batches(&share, pass->samples);
     for (uint64_t number = 0, end = 0; number < place->n_batches; number++) {
-        uint64_t left = pass->samples - end,
-                 most = left < share.batch_size ? left : share.batch_size;
+        uint64_t most = min_u64(pass->samples - end, share.batch_size);
         uint64_t size = pass->batch_sizes ? pass->batch_sizes[number] : most;
         if (size == 0 || size > most)
             return fail(error, STOKER_ERROR_INVALID,

@@ -84,6 +84,12 @@ bool request_send(const struct request *request, struct connection *connection,
     return connection_send_with(connection, message, request->fds, request->n_fds, error);
 }
 
+void request_keep_buffers(struct request *request, int fd, uint32_t n_buffers) {
+    add_fd(request, fd);
+    request->open->buffers = n_buffers;
+    request->open->same_buffers = true;
+}
+
 void request_free(struct request *request) {
     wire__open__free_unpacked(request->open, NULL);
     while (request->n_fds)

@@ -94,8 +94,8 @@ void mapping_close(struct mapping *mapping) {
 }
 
 void mapping_use_huge_pages(const struct mapping *mapping) {
-    /* Linux collapses only ranges that have a page already. */
+    /* Linux collapses only ranges that have a page already, and in a memfd a read makes one. */
     for (size_t offset = 0; offset < mapping->size; offset += HUGE_PAGE_SIZE)
-        mapping->bytes[offset] = 0;
+        (void)*(volatile uint8_t *)(mapping->bytes + offset);
     madvise(mapping->bytes, mapping->size, MADV_COLLAPSE);
 }

@@ -1,5 +1,6 @@
 #include "control/job.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "control/admission.h"
 #include "control/budget.h"
 #include "control/cache.h"
@@ -25,11 +27,29 @@ static char *path_text(ProtobufCBinaryData path) {
                        path.len ? (const char *)path.data : "");
 }
 
+/* The device pins all of it, so it may be no larger than what the budgets were charged. */
+static bool check_brought_buffers(const struct job *job, uint64_t size, struct error *error) {
+    AUTO(mapping_close) struct mapping buffers = {0};
+    if (!mapping_open(&buffers, job->staging_fd, size, MAPPING_READ, error))
+        return false;
+    if (!(fcntl(job->staging_fd, F_GET_SEALS) & F_SEAL_GROW))
+        return fail(error, STOKER_ERROR_PROTOCOL,
+                    "the buffers must be sealed against growing; see stoker.proto");
+    return buffers.size == size ||
+           fail(error, STOKER_ERROR_LIMIT,
+                "the job had %s of buffers, and there is now room for %s; raise staging_memory or "
+                "pinned_memory in stoker.conf",
+                text_of_size(buffers.size).text, text_of_size(size).text);
+}
+
 static bool attach(struct job *job, struct error *error) {
     const struct job_layout *layout = &job->spec.layout;
+    uint64_t staging_size = layout->n_buffers * layout->buffer_size;
+    if (!job->client_brought_buffers)
+        job->staging_fd = memfd_of_size("stoker-staging", staging_size, error);
+    else if (!check_brought_buffers(job, staging_size, error))
+        return false;
     job->spec_fd = memfd_of_bytes("stoker-spec", &job->spec, sizeof job->spec, error);
-    job->staging_fd =
-        memfd_of_size("stoker-staging", layout->n_buffers * layout->buffer_size, error);
     job->notes_fd = memfd_of_size("stoker-notes", layout->n_slots * layout->notes_size, error);
     if (job->spec_fd < 0 || job->staging_fd < 0 || job->notes_fd < 0)
         return false;
@@ -58,6 +78,8 @@ void job_device_ready(struct job *job) {
 }
 
 static bool start(struct job *job, struct packet *packet, struct error *error) {
+    if (job->client_brought_buffers)
+        job->staging_fd = packet_take_fd(packet, 0);
     return (job->client_buffers || listing_open(&job->listing, job->client, packet, error)) &&
            device_join(job, error) && (!job->device->ready || proceed_with_device(job, error));
 }

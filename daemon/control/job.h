@@ -42,6 +42,7 @@ struct job {
     struct image_request images;
     uint32_t client_buffers; /* that a client which stages asks for */
     uint64_t client_buffer_size;
+    bool client_brought_buffers; /* from a connection that it lost */
     uint32_t prefetch;
     struct share share;
     bool listed;

@@ -98,6 +98,7 @@ bool client_send_opened(struct client *client, const struct attach_report *repor
     if (job->spec.client_stages) {
         opened.buffers = job->spec.layout.n_buffers;
         opened.buffer_size = job->spec.layout.buffer_size;
+        opened.same_buffers = job->client_brought_buffers;
         fds[n_fds++] = job->staging_fd;
     }
     client_send(client, (Wire__Reply){.body_case = WIRE__REPLY__BODY_OPENED, .opened = &opened},

@@ -82,6 +82,7 @@ bool request_accept(struct job *job, const Wire__Open *request, struct error *er
     job->prefetch = request->prefetch ? request->prefetch : DEFAULT_PREFETCH;
     job->client_buffers = request->buffers;
     job->client_buffer_size = request->buffer_size;
+    job->client_brought_buffers = request->buffers && request->same_buffers;
     job->listed = request->listed;
     job->images.dtype = request->dtype;
     job->images.grey = request->grey;

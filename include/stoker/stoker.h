@@ -7,7 +7,7 @@
  * independent.
  *
  * If the daemon or its device process dies, stoker_ready and stoker_next reconnect, and the job
- * goes on with the same batches. A job with options.buffers fails instead.
+ * goes on with the same batches.
  *
  * Structs that the library returns belong to it, and later releases may add fields at their end.
  * client/examples/read_batches.c is a whole program. */

@@ -32,8 +32,10 @@ from integration.test_pixels import *  # noqa: F403
 from integration.test_preview import test_bench_measures_epochs_and_names_the_limit  # noqa: F401
 from integration.test_reconnect import (  # noqa: F401
     service,
+    test_batches_from_python_workers_go_on_too,
     test_every_job_goes_on_with_the_same_bytes,
     test_lent_tensors_outlive_their_daemon,
+    test_python_batches_outgrow_their_buffers_while_no_daemon_answers,
 )
 from integration.test_samplers import (  # noqa: F401
     test_a_later_batch_may_be_larger_than_any_before,

@@ -131,6 +131,11 @@ def test_bad_request_on_a_job_with_buffers(connection, packet):
     assert_refused(connection, wire.PROTOCOL, "malformed")
 
 
+def test_buffers_to_take_over_must_be_sealed_memory(connection, folder):
+    connection.put(open_request(buffers=2, buffer_size=100, same_buffers=1), folder)
+    assert_refused(connection, wire.PROTOCOL, "sealed shared memory")
+
+
 def test_a_submit_on_a_job_with_a_dataset(connection, folder):
     connection.put(open_request(), folder)
     connection.wait_for(wire.OPENED)

@@ -298,17 +298,49 @@ def test_a_cancelled_job_stays_cancelled_and_others_go_on(service, folder):
         assert len(service.daemon.pids("jobs")) == 1
 
 
-def test_batches_from_python_workers_are_not_replayed(service):
-    options = {"device": "cpu", "fallback": "python", "socket": service.daemon.socket}
-    with stoker.DataLoader(
-        range(1000), collate_fn=torch.tensor, num_workers=1, **options
-    ) as loader:
+def longer_and_longer(indices):
+    """Large enough for huge pages, and now and then too large for the buffers."""
+    (index,) = indices
+    return torch.full((600_000 + 20_000 * index,), index + 1, dtype=torch.int32)
+
+
+def python_loader(service, device="cpu", **options):
+    options |= {"device": device, "fallback": "python", "socket": service.daemon.socket}
+    return stoker.DataLoader(range(24), collate_fn=longer_and_longer, **options)
+
+
+@pytest.mark.parametrize("mishap", MISHAPS)
+@pytest.mark.parametrize("workers", [{}, {"num_workers": 2, "persistent_workers": True}], ids=str)
+def test_batches_from_python_workers_go_on_too(service, device, mishap, workers):
+    with python_loader(service, device, **workers) as loader:
+        for _ in range(2):
+            for index, batch in enumerate(loader):
+                assert torch.equal(batch.cpu(), longer_and_longer([index]))
+                if index == 12:
+                    MISHAPS[mishap](service)
+            assert index == 23
+        assert loader.stats()["pid"] == os.getpid()
+
+
+def test_python_batches_outgrow_their_buffers_while_no_daemon_answers(service, device):
+    with python_loader(service, device, sampler=[0, 20, 1, 23]) as loader:
         batches = iter(loader)
-        next(batches)
-        service.restart()
-        with pytest.raises(stoker.DaemonError, match="stopped or closed the connection"):
-            list(batches)
-        assert [batch.item() for batch in loader] == list(range(1000))
+        got = [next(batches)]
+        service.stop()
+        got.append(next(batches))
+        service.start()
+        for index, batch in zip(loader.sampler, [*got, *batches], strict=True):
+            assert torch.equal(batch.cpu(), longer_and_longer([index]))
+
+
+def test_python_workers_and_a_daemon_with_less_room(service, monkeypatch):
+    monkeypatch.setenv("STOKER_RECONNECT", "1")
+    with python_loader(service, num_workers=2) as loader:
+        list(loader)
+        service.restart(config="staging_memory = 1M")
+        with pytest.raises(stoker.LimitError, match=r"had .* of buffers.*staging_memory"):
+            list(loader)
+        assert len(list(loader)) == 24
 
 
 @pytest.mark.skipif(os.path.exists("/run/stoker/stoker.sock"), reason="a system service is here")

@@ -17,7 +17,6 @@ from stoker._errors import InvalidArgument
 from stoker._fallback.collate import BUFFER_UNIT, Description, StagingCollate
 from stoker._fallback.tensors import Place, is_dense, map_leaves
 from stoker._fallback.uploader import Uploader
-from stoker._feed import job_status
 
 _TALLIES = ("direct_batches", "copied_batches", "bytes")
 
@@ -34,14 +33,14 @@ class _Uploaders:
 
     def latest(self) -> Uploader:
         if self._latest.closed:
-            self._latest = self._open(self._latest.info["buffer_size"])
+            self._latest = self._open(self._latest.buffer_size)
             self._latest_is_lent = False
         return self._latest
 
     def lend(self) -> Uploader:
         self.latest()
         if self._latest_is_lent:
-            self._latest = self._open(self._latest.info["buffer_size"])
+            self._latest = self._open(self._latest.buffer_size)
         self._latest_is_lent = True
         return self._latest
 
@@ -106,7 +105,7 @@ class PythonBatches:
         """The newest job's entry in `stokerctl status --json`, and "python": totals of all."""
         self._check_open()
         totals = {name: self._uploaders.tally[name] for name in _TALLIES}
-        return {**job_status(self._uploaders.latest().info), "python": totals}
+        return {**self._uploaders.latest().status(), "python": totals}
 
     def close(self) -> None:
         """Ends the workers and the jobs. Batches stay valid."""

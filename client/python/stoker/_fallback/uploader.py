@@ -6,23 +6,33 @@ import threading
 from collections import Counter, deque
 from collections.abc import Callable
 from queue import SimpleQueue
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils.dlpack import from_dlpack
 
+from stoker._errors import DaemonError
 from stoker._fallback.channel import Buffer, Filled, Spilled, Ticket, channel_pair
 from stoker._fallback.collate import BUFFER_UNIT, LARGEST_BATCH
 from stoker._fallback.tensors import Place
+from stoker._feed import job_status
 from stoker._native import Job
+
+
+class _Unstaged(NamedTuple):
+    """A batch that outgrew the buffers while no daemon was there to give larger ones."""
+
+    ticket: Ticket
+    data: torch.Tensor
 
 
 class _Staging:
     """One job, and its buffers."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, key: int) -> None:
         self.job = job
         self.info = info = job.info()
-        self.free = [Buffer(info["id"], n, info["buffer_size"]) for n in range(info["buffers"])]
+        self.free = [Buffer(key, n, info["buffer_size"]) for n in range(info["buffers"])]
         self._memory = memoryview(mmap.mmap(info["staging"], 0))
 
     def fill(self, buffer: Buffer, fd: int) -> None:
@@ -39,10 +49,11 @@ class Uploader:
         self._open_job = open_job
         self._device = device
         self._tally = tally
-        self._stagings: dict[int, _Staging] = {}  # by job; outgrown ones stay while in use
+        self._stagings: dict[int, _Staging] = {}  # outgrown ones stay while in use
+        self._newest_key = 0  # not the job's number, which changes when it reconnects
         self._open(size)
         self._spills: deque[tuple[Spilled, int]] = deque()
-        self._submitted: SimpleQueue[tuple[Job, Filled] | Exception] = SimpleQueue()
+        self._submitted: SimpleQueue[tuple[Job, Filled] | _Unstaged | Exception] = SimpleQueue()
         self._early: dict[Ticket, tuple[torch.Tensor, torch.cuda.Stream | None]] = {}
         self._waited_ns = 0
         self._owner = os.getpid()
@@ -51,6 +62,11 @@ class Uploader:
         self._offer_buffers()
         self._thread = threading.Thread(target=self._serve, name="stoker-uploader", daemon=True)
         self._thread.start()
+
+    def status(self) -> dict[str, Any]:
+        job = self._newest.job
+        job.ready()
+        return job_status(job.info())
 
     def note_wait(self, nanoseconds: int) -> None:
         """A wait for the workers, which costs nothing if the GPU still has work at its end."""
@@ -65,16 +81,13 @@ class Uploader:
 
         stream = torch.cuda.current_stream(self._device) if self._device.type == "cuda" else None
         tensors = None
-        if ticket in self._early:
-            kept, kept_on = self._early.pop(ticket)
-            if stream is not None and kept_on is not None and stream != kept_on:
-                stream.wait_stream(kept_on)
-                kept.record_stream(stream)
-            tensors = copy_out(kept)
-        while tensors is None:
+        while tensors is None and ticket not in self._early:
             submitted = self._submitted.get()
             if isinstance(submitted, Exception):
                 raise submitted
+            if isinstance(submitted, _Unstaged):
+                self._early[submitted.ticket] = submitted.data.to(self._device), stream
+                continue
             job, filled = submitted
             slot = job.next()[0]
             uploaded = from_dlpack(job.export(slot, 0))[0, : filled.size]
@@ -86,6 +99,12 @@ class Uploader:
             self._waited_ns = 0
             job.release(slot, 0 if stream is None else stream.cuda_stream)
             self.workers_end.send(filled.buffer)
+        if tensors is None:
+            kept, kept_on = self._early.pop(ticket)
+            if stream is not None and kept_on is not None and stream != kept_on:
+                stream.wait_stream(kept_on)
+                kept.record_stream(stream)
+            tensors = copy_out(kept)
         # A worker's batches are claimed in order, so its older ones are of an abandoned pass.
         for stale in [old for old in self._early if old.writer == ticket.writer and old < ticket]:
             del self._early[stale]
@@ -101,7 +120,7 @@ class Uploader:
 
     @property
     def _newest(self) -> _Staging:
-        return self._stagings[self.info["id"]]
+        return self._stagings[self._newest_key]
 
     def _serve(self) -> None:
         failed = False
@@ -125,8 +144,8 @@ class Uploader:
         elif isinstance(message, Spilled):
             self._spills.append((message, fd))
             self._recall_buffers()
-            if message.size > self.info["buffer_size"]:
-                self._grow(message.size)
+            if message.size > self.buffer_size:
+                self._grow_for_last_spill()
         else:
             self._stagings[message.job].free.append(message)
         self._offer_buffers()  # first, or workers would spill because a spill is being copied
@@ -150,7 +169,7 @@ class Uploader:
 
     def _offer_buffers(self) -> None:
         while len(self._newest.free) > len(self._spills):
-            self._own_end.send(self._newest.free.pop(), self.info["staging"])
+            self._own_end.send(self._newest.free.pop(), self._newest.info["staging"])
 
     def _recall_buffers(self) -> None:
         while taken := self.workers_end.take_buffer():
@@ -158,15 +177,22 @@ class Uploader:
             os.close(fd)
             self._stagings[buffer.job].free.append(buffer)
 
-    def _grow(self, size: int) -> None:
+    def _grow_for_last_spill(self) -> None:
+        spilled, fd = self._spills[-1]
         # By half at least, so that batches that keep growing need few jobs.
-        ample = min(self.info["buffer_size"] * 3 // 2, LARGEST_BATCH)
-        self._open(max(size, ample))
+        ample = min(self.buffer_size * 3 // 2, LARGEST_BATCH)
+        try:
+            self._open(max(spilled.size, ample))
+        except DaemonError:
+            data = torch.frombuffer(mmap.mmap(fd, spilled.size), dtype=torch.uint8)
+            self._submitted.put(_Unstaged(spilled.ticket, data))
+            os.close(self._spills.pop()[1])
 
     def _open(self, size: int) -> None:
-        staging = _Staging(self._open_job(size + -size % BUFFER_UNIT))
-        self._stagings[staging.info["id"]] = staging
-        self.info = staging.info
+        key = self._newest_key + 1
+        self._stagings[key] = _Staging(self._open_job(size + -size % BUFFER_UNIT), key)
+        self._newest_key = key
+        self.buffer_size = self._newest.info["buffer_size"]
 
     def _end_outgrown_jobs(self) -> None:
         for key, staging in list(self._stagings.items()):
