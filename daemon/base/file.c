@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/cleanup.h"
@@ -43,6 +44,14 @@ bool write_at(int fd, const void *bytes, size_t size, uint64_t offset) {
         done += count;
     }
     return true;
+}
+
+void read_first_line(const char *path, char *line, int size) {
+    FILE *file = fopen(path, "re");
+    if (!file || !fgets(line, size, file))
+        *line = '\0';
+    if (file)
+        fclose(file);
 }
 
 int open_to_read(const struct folder *folder, const char *path) {

@@ -12,6 +12,9 @@
 bool read_at(int fd, void *bytes, size_t size, uint64_t offset);
 bool write_at(int fd, const void *bytes, size_t size, uint64_t offset);
 
+/* For the kernel's small files, in /proc and /sys. One that cannot be read gives "". */
+void read_first_line(const char *path, char *line, int size);
+
 /* Returns a descriptor or -1, and never waits, even for a FIFO. */
 int open_to_read(const struct folder *folder, const char *path);
 

@@ -1,20 +1,12 @@
 #include "base/numa.h"
 
 #include <ctype.h>
-#include <stdio.h>
 
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "base/memory.h"
 
 enum { MOST_LINE_SIZE = 4096 };
-
-static void read_line(const char *path, char line[MOST_LINE_SIZE]) {
-    FILE *file = fopen(path, "re");
-    if (!file || !fgets(line, MOST_LINE_SIZE, file))
-        *line = '\0';
-    if (file)
-        fclose(file);
-}
 
 /* As "0-15,32-47". */
 static void parse_cpus(char *list, cpu_set_t *cpus) {
@@ -34,7 +26,7 @@ void numa_read(struct numa *numa, const char *folder, const cpu_set_t *allowed) 
         struct numa_node *node = &numa->nodes[numa->n_nodes];
         AUTO_FREE char *path = format_text("%s/node%d/cpulist", folder, number);
         char line[MOST_LINE_SIZE];
-        read_line(path, line);
+        read_first_line(path, line, sizeof line);
         parse_cpus(line, &node->cpus);
         CPU_AND(&node->cpus, &node->cpus, allowed);
         node->number = number;
@@ -71,6 +63,6 @@ int numa_node_of_pci_device(const char *bus_id) {
     for (char *letter = path; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
     char line[MOST_LINE_SIZE];
-    read_line(path, line);
+    read_first_line(path, line, sizeof line);
     return *line ? (int)strtol(line, NULL, 10) : NUMA_ANY_NODE;
 }

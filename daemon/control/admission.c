@@ -6,7 +6,9 @@
 #include <sys/resource.h>
 
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "control/client.h"
+#include "control/systemd.h"
 
 enum {
     CONNECTIONS_BEYOND_JOBS = 1024,
@@ -54,11 +56,22 @@ bool admit_job(const struct client *client, struct error *error) {
                 most);
 }
 
+/* A mount's number belongs to one namespace. Unlike the namespace's own, it can be read from within
+ * a sandbox. Returns -1 if it cannot. */
+static long first_mount(pid_t pid) {
+    AUTO_FREE char *path = format_text("/proc/%d/mountinfo", (int)pid);
+    char line[32];
+    read_first_line(path, line, sizeof line);
+    return *line ? strtol(line, NULL, 10) : -1;
+}
+
+/* A user's service sees a read-only copy of the mounts that its manager and the user's trainers
+ * see. */
 static bool shares_mounts(pid_t pid) {
-    AUTO_FREE char *path = format_text("/proc/%d/ns/mnt", (int)pid);
-    struct stat ours, theirs;
-    return stat("/proc/self/ns/mnt", &ours) == 0 && stat(path, &theirs) == 0 &&
-           ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
+    long theirs = first_mount(pid);
+    pid_t manager = systemd_user_manager();
+    return theirs >= 0 &&
+           (theirs == first_mount(getpid()) || (manager && theirs == first_mount(manager)));
 }
 
 /* Whether the client could read for itself all that a worker can. A private daemon has its rights

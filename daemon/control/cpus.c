@@ -8,6 +8,7 @@
 
 #include "base/arith.h"
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "base/memory.h"
 
 enum { MOST_CPUS = 8192 };
@@ -15,13 +16,8 @@ enum { MOST_CPUS = 8192 };
 /* A missing file, and "max", leave zeros. */
 static void read_two_numbers(const char *folder, const char *name, double numbers[2]) {
     AUTO_FREE char *path = format_text("%s/%s", folder, name);
-    char line[64] = "", *rest;
-    FILE *file = fopen(path, "re");
-    if (file) {
-        if (!fgets(line, sizeof line, file))
-            *line = '\0';
-        fclose(file);
-    }
+    char line[64], *rest;
+    read_first_line(path, line, sizeof line);
     numbers[0] = strtod(line, &rest);
     numbers[1] = strtod(rest, NULL);
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <systemd/sd-daemon.h>
+#include <unistd.h>
 #define SD_JOURNAL_SUPPRESS_LOCATION /* which would always be this file */
 #include <systemd/sd-journal.h>
 
@@ -47,6 +48,12 @@ void systemd_start(struct systemd *systemd, struct daemon *daemon) {
     uv_timer_init(&daemon->loop, &systemd->heartbeat);
     systemd->heartbeat.data = systemd;
     uv_unref((uv_handle_t *)&systemd->heartbeat);
+}
+
+/* Whatever a service starts inherits the variable, so only the parent counts. */
+pid_t systemd_user_manager(void) {
+    const char *manager = getenv("MANAGERPID");
+    return manager && strtol(manager, NULL, 10) == getppid() ? getppid() : 0;
 }
 
 void systemd_ready(struct systemd *systemd) {

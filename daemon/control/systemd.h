@@ -13,6 +13,9 @@ struct systemd {
 /* The watchdog is fed from the daemon's loop, so a loop that hangs is noticed. */
 void systemd_start(struct systemd *systemd, struct daemon *daemon);
 
+/* The `systemd --user` whose service this is, or 0. */
+pid_t systemd_user_manager(void);
+
 void systemd_ready(struct systemd *systemd);
 void systemd_reloading(void);
 void systemd_reloaded(struct systemd *systemd, bool accepted);

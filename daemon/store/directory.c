@@ -91,8 +91,9 @@ int store_file_open(const struct store_request *request, uint64_t *capacity, str
     int fd = directory ? open_in(directory, request, capacity) : -1;
     if (fd < 0)
         error_set(error, STOKER_ERROR_DAEMON,
-                  "cannot keep a seek index in '%s': %m; set cache_dir to a writable folder",
-                  request->directory);
+                  "cannot keep a seek index in '%s': %m; set cache_dir to a writable folder%s",
+                  request->directory,
+                  errno == EROFS ? ", and under systemd add it to the unit's ReadWritePaths" : "");
     if (directory)
         closedir(directory);
     return fd;

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -13,6 +14,7 @@ import pytest
 import stoker
 from support.batches import one_pass, passes
 from support.daemon import Daemon, wait_until
+from support.images import small_photos
 from support.installed import installed, need, run
 from support.reference import training
 
@@ -132,13 +134,18 @@ def test_the_watchdog_is_fed_only_while_the_loop_runs(scratch, manager):
         manager.close()  # or the daemon would wait for room in it
 
 
-def test_journal_entries_name_the_job_and_its_client(folder, scratch):
-    # The journal's path is fixed, so the daemon gets a /run of its own.
+@pytest.fixture
+def sandbox(scratch):
+    """The start of a command that runs in user and mount namespaces of its own."""
     unshare = [need("unshare"), "--map-root-user", "--mount"]
-    mount = ["mount", "--bind", scratch, "/run"]
-    if run(*unshare, *mount).returncode:
+    if run(*unshare, "mount", "--bind", scratch, "/run").returncode:
         pytest.skip("this user may not make a mount namespace")
-    launcher = [*unshare, "sh", "-c", f'{" ".join(map(str, mount))} && exec "$@"', "sh"]
+    return unshare
+
+
+def test_journal_entries_name_the_job_and_its_client(folder, scratch, sandbox):
+    # The journal's path is fixed, so the daemon gets a /run of its own.
+    launcher = [*sandbox, "sh", "-c", f'mount --bind {scratch} /run && exec "$@"', "sh"]
     (scratch / "systemd/journal").mkdir(parents=True)
     with Inbox(scratch / "systemd/journal/socket") as journal, open(scratch / "log", "w") as log:
         stream = os.fstat(log.fileno())
@@ -181,10 +188,39 @@ def test_systemd_accepts_the_units(scope, scratch):
     assert "stoker" not in verified.stdout + verified.stderr
 
 
-def test_the_system_service_is_hardened(scratch):
-    rated = analyze("system", scratch, "security", "--offline=true", unit("system"))
+@pytest.mark.parametrize("scope", SCOPES)
+def test_the_services_are_hardened(scope, scratch):
+    rated = analyze(scope, scratch, "security", "--offline=true", unit(scope))
     exposure = re.search(r"Overall exposure level for stoker.service: ([\d.]+)", rated.stdout)
     assert float(exposure[1]) <= 3.0, rated.stdout
+
+
+def generated(scratch, **variables):
+    generator = installed("lib/systemd/user-generators/stoker-generator")
+    run(generator, scratch / "units", env=os.environ | variables, check=True)
+    return "".join(path.read_text() for path in scratch.glob("units/stoker.service.d/*.conf"))
+
+
+def test_a_user_who_may_make_namespaces_keeps_the_sandbox(scratch, sandbox):
+    assert generated(scratch) == ""
+
+
+def test_another_loses_just_the_settings_that_need_them(scratch):
+    (scratch / "unshare").symlink_to(shutil.which("false"))
+    drop_in = generated(scratch, PATH=f"{scratch}:{os.environ['PATH']}")
+    needing = re.findall(r"(?m)^((?:Private|Protect|Capability)\w+)=", unit("user").read_text())
+    assert re.findall(r"(?m)^(\w+)=(?:no|~)$", drop_in) == needing
+
+
+@pytest.mark.parametrize("is_parent", [True, False])
+def test_a_sandbox_does_not_make_the_managers_processes_strangers(scratch, sandbox, is_parent):
+    own = small_photos(scratch / "own", 3)
+    (own / "linked").symlink_to(small_photos(scratch / "other", 3) / "class0")
+    environment = os.environ | {"MANAGERPID": str(os.getpid() if is_parent else os.getppid())}
+    check = ["stokerctl", "--socket", scratch / "socket", "check", own]
+    with service(scratch, *sandbox, env=environment):
+        assert ("'linked' lies outside" in run(*check).stderr) != is_parent
+        assert "'linked' lies outside" in run(*sandbox, *check).stderr
 
 
 def calls_in(names):
