@@ -14,7 +14,7 @@
 
 static const double NOTABLE_WAIT = 0.05;
 static const double BUSY = 0.5;
-static const double MOSTLY_OWN = 0.7; /* of the workers' time */
+static const double MOSTLY_OWN = 0.7; /* of the workers' or the device's time */
 static const double FULL_CACHE = 0.9;
 /* A file that the CPU decodes costs a worker some fifty times what one for the GPU does. */
 static const double NOTABLE_FALLBACK = 0.02;
@@ -137,10 +137,15 @@ static char *explain_pool(const struct figures *job, enum bottleneck bottleneck,
 
 static char *explain_device(const struct figures *job, enum bottleneck bottleneck,
                             const char *wait) {
-    AUTO_FREE char *remedy = device_remedy(job, bottleneck);
+    AUTO_FREE char *own_remedy = device_remedy(job, bottleneck);
+    AUTO_FREE char *remedy =
+        job->others_device > 1 - MOSTLY_OWN
+            ? format_text("other jobs take %d%% of that, so run fewer at once, or %s",
+                          per_cent(job->others_device), own_remedy)
+            : format_text("%s", own_remedy);
     if (!job->on_gpu)
-        return format_text("Putting batches together on the CPU is the limit: %s, and that goes on "
-                           "%d%% of the time; %s.",
+        return format_text("Putting batches together on the CPU is the limit: %s, and the process "
+                           "that does it is %d%% busy; %s.",
                            wait, per_cent(fmax(job->copies, job->kernels)), remedy);
     if (bottleneck == BOTTLENECK_COPIES)
         return format_text(

@@ -30,6 +30,9 @@ static void add_loads(struct figures *figures, json_object *status, json_object 
             figures->kernels += per_second(other, "seconds/kernels");
         }
     }
+    double device = figures->copies + figures->kernels;
+    double own = per_second(job, "seconds/copy") + per_second(job, "seconds/kernels");
+    figures->others_device = ratio(device - own, device);
 }
 
 static void add_work(struct figures *figures, json_object *counters) {

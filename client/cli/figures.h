@@ -16,6 +16,7 @@ struct figures {
     double stalled;         /* of its workers' time, for storage */
     double pool, own_pool;  /* of the cores' time: for all jobs, and for this one */
     double copies, kernels; /* of its device's time, for all the jobs there */
+    double others_device;   /* of those two together: what is for other jobs */
     double machine;         /* the load average, for each CPU */
 
     /* Of its images. `fallback` ones were meant for the GPU, which cannot decode them. */

@@ -96,6 +96,17 @@ def test_explain_a_starved_pool_and_then_a_shared_one(large_photos):
             assert "other jobs take" in explanation(daemon, job, "The workers are shared")
 
 
+def test_explain_a_device_that_another_job_keeps_busy(folder, large_photos):
+    with Daemon(workers=1, config=NO_CACHE) as daemon:
+        greedy = daemon.loader(
+            large_photos, training(224), batch_size=8, sampler=[0] * 2000, route="gpu"
+        )
+        with training_on(greedy) as job:
+            assert "other jobs" not in explanation(daemon, job, "Putting batches together")
+            with trainer(daemon, folder) as light:
+                assert "other jobs take" in explanation(daemon, light, "Putting batches together")
+
+
 class SlowInPython:
     def __len__(self):
         return 1000

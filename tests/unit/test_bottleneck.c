@@ -69,6 +69,8 @@ TEST(the_busiest_stage_is_the_limit) {
     expect(job, "kernels", "run 90% of the time");
     job.indexed = 0;
     expect(job, "kernels", "stokerctl warm");
+    job.others_device = 0.95;
+    expect(job, "kernels", "other jobs take 95% of that");
 }
 
 TEST(a_job_on_the_cpu_may_be_one_that_uploads) {
