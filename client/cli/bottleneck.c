@@ -91,6 +91,9 @@ static char *workers_remedy(const struct figures *job) {
 }
 
 static char *device_remedy(const struct figures *job, enum bottleneck bottleneck) {
+    if (!job->on_gpu && job->gpu_decoded > 0)
+        return format_text("pass route=\"auto\", since with route=\"gpu\" that one process also "
+                           "decodes the files");
     if (lacks_index(job))
         return format_text(WARM_REMEDY, per_cent(1 - job->indexed));
     /* To the daemon, a job that uploads its own batches is one for the CPU. */

@@ -102,7 +102,8 @@ def test_explain_a_device_that_another_job_keeps_busy(folder, large_photos):
             large_photos, training(224), batch_size=8, sampler=[0] * 2000, route="gpu"
         )
         with training_on(greedy) as job:
-            assert "other jobs" not in explanation(daemon, job, "Putting batches together")
+            said = explanation(daemon, job, "Putting batches together")
+            assert '% busy; pass route="auto"' in said
             with trainer(daemon, folder) as light:
                 assert "other jobs take" in explanation(daemon, light, "Putting batches together")
 

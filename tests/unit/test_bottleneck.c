@@ -77,6 +77,8 @@ TEST(a_job_on_the_cpu_may_be_one_that_uploads) {
     struct figures job = waiting_job();
     job.on_gpu = false;
     job.kernels = 0.9;
+    expect(job, "kernels", "pass route=\"auto\"");
+    job.gpu_decoded = 0;
     expect(job, "kernels", "device=\"cuda\"");
     expect(job, "kernels", "not in exclusive mode, and no STOKER_UPLOAD=1");
 }
