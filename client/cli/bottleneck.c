@@ -127,6 +127,14 @@ static char *explain_start(const struct figures *job) {
                        job->on_gpu ? " or starting the GPU" : "", job->age);
 }
 
+/* The status does not count the batches that are with the device. */
+static const char *other_cause_of_idling(const struct figures *job) {
+    if (job->announced > 0)
+        return "its steps are longer";
+    return job->client_workers ? "its Python workers are stuck"
+                               : "the device has yet to finish its batch";
+}
+
 static char *explain_pool(const struct figures *job, enum bottleneck bottleneck, const char *wait) {
     AUTO_FREE char *remedy = workers_remedy(job);
     if (bottleneck == BOTTLENECK_SHARING)
@@ -165,11 +173,9 @@ char *bottleneck_explain(const struct figures *job) {
     case BOTTLENECK_STARTING:
         return explain_start(job);
     case BOTTLENECK_IDLE:
-        return format_text(
-            "It is idle: %s, with %" PRIu64 " ready or held; %s.", wait, job->announced,
-            job->client_workers && job->announced == 0
-                ? "the trainer is doing something else, or its Python workers are stuck"
-                : "the trainer is doing something else, or its steps are longer");
+        return format_text("It is idle: %s, with %" PRIu64
+                           " ready or held; the trainer is doing something else, or %s.",
+                           wait, job->announced, other_cause_of_idling(job));
     case BOTTLENECK_TRAINER:
         return format_text("stoker keeps up: %s, so only a faster training step would help.", wait);
     case BOTTLENECK_PYTHON:

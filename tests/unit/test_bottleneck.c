@@ -101,6 +101,8 @@ TEST(a_job_without_batches_is_starting_idle_or_stuck) {
     expect(job, "storage", "no batch was used in the last 3 s");
     job.announced = 4;
     expect(job, "idle", "with 4 ready");
+    job.announced = job.orders = 0;
+    expect(job, "idle", "the device has yet to finish its batch");
 }
 
 RUN_CASES(CASE(a_busy_pool_is_no_limit_while_the_trainer_does_not_wait),
