@@ -20,16 +20,31 @@ static void drop(struct daemon *daemon, struct cache *cache) {
     free(cache);
 }
 
-static uint64_t make_room(struct daemon *daemon, uid_t uid, uint64_t wanted) {
+/* How much of `needed` a user lacks that this cache could give. */
+static uint64_t shortfall(const struct daemon *daemon, uid_t uid, uint64_t needed,
+                          const struct cache *cache) {
     struct budget budget = budget_cache(daemon, uid);
-    for (struct cache *cache = TAILQ_FIRST(&daemon->caches), *next;
-         cache && budget_room(&budget) < wanted; cache = next) {
-        next = TAILQ_NEXT(cache, link);
-        if (cache->n_jobs == 0) {
-            drop(daemon, cache);
-            budget = budget_cache(daemon, uid);
-        }
+    if (cache->uid != uid)
+        needed = min_u64(needed, subtract_or_zero(budget.user_limit, budget.user_used));
+    return subtract_or_zero(min_u64(needed, budget.user_limit), budget_room(&budget));
+}
+
+/* Empty margins go first, and then whole caches that no job uses. */
+static uint64_t make_room(struct daemon *daemon, uid_t uid, uint64_t needed) {
+    struct cache *cache, *next;
+    TAILQ_FOREACH (cache, &daemon->caches, link) {
+        uint64_t most = min_u64(cache->margin, shortfall(daemon, uid, needed, cache));
+        uint64_t given = most ? store_forgo(cache->fd, cache->capacity, most) : 0;
+        cache->forgone += given;
+        cache->margin -= given;
+        cache->size -= given;
     }
+    for (cache = TAILQ_FIRST(&daemon->caches); cache; cache = next) {
+        next = TAILQ_NEXT(cache, link);
+        if (cache->n_jobs == 0 && shortfall(daemon, uid, needed, cache))
+            drop(daemon, cache);
+    }
+    struct budget budget = budget_cache(daemon, uid);
     return budget_room(&budget);
 }
 
@@ -46,8 +61,9 @@ static struct cache *make_cache(struct job *job, uint64_t key) {
     uint64_t expected = job->n_rows * (typical[false] + (has_seekable ? typical[true] : 0));
     if (expected == 0)
         return NULL;
-    uint64_t wanted = overhead + ESTIMATE_MARGIN * expected;
-    uint64_t size = min_u64(wanted, make_room(job->daemon, uid, wanted));
+    uint64_t needed = overhead + expected;
+    uint64_t size =
+        min_u64(overhead + ESTIMATE_MARGIN * expected, make_room(job->daemon, uid, needed));
     struct error ignored;
     int fd = size > head ? memfd_of_size("stoker-cache", size, &ignored) : -1;
     if (fd < 0)
@@ -58,6 +74,7 @@ static struct cache *make_cache(struct job *job, uint64_t key) {
                             .fd = fd,
                             .size = size,
                             .capacity = size - head,
+                            .margin = subtract_or_zero(size, needed),
                             .has_seekable = has_seekable};
     TAILQ_INSERT_TAIL(&job->daemon->caches, cache, link);
     return cache;
@@ -89,13 +106,15 @@ void cache_leave(struct job *job) {
 uint64_t cache_bytes_used(const struct cache *cache) {
     uint64_t reserved = 0;
     read_at(cache->fd, &reserved, sizeof reserved, offsetof(struct store_head, reserved));
-    return reserved;
+    return subtract_or_zero(reserved, cache->forgone);
 }
 
 static void drop_unused_since(struct daemon *daemon, uint64_t least_idle_ns) {
     for (struct cache *cache = TAILQ_FIRST(&daemon->caches), *next; cache; cache = next) {
         next = TAILQ_NEXT(cache, link);
-        if (cache->n_jobs == 0 && now_ns() - cache->idle_since_ns >= least_idle_ns)
+        /* A reload may have lowered the budget. */
+        bool is_excess = budget_cache(daemon, cache->uid).used > daemon->config.cache_memory;
+        if (cache->n_jobs == 0 && (is_excess || now_ns() - cache->idle_since_ns >= least_idle_ns))
             drop(daemon, cache);
     }
 }

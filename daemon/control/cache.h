@@ -1,5 +1,5 @@
 /* Stores of decoded images, in memory: one for each dataset and way of decoding it. Each is given
- * its whole size when it is made, and outlives its jobs for a while. */
+ * its size when it is made, and outlives its jobs for a while. */
 #pragma once
 
 #include "control/job.h"
@@ -9,7 +9,10 @@ struct cache {
     uint64_t key;
     uid_t uid; /* who pays for it */
     int fd;
-    uint64_t size, capacity; /* with its head, and without */
+    uint64_t size;     /* that the budget is charged */
+    uint64_t capacity; /* of its store */
+    uint64_t margin;   /* of the size, what is beyond the estimate and may go to other datasets */
+    uint64_t forgone;  /* of the capacity, what has gone to them */
     bool has_seekable;
     uint32_t n_jobs;
     uint64_t idle_since_ns;

@@ -94,7 +94,8 @@ static void add_job_memory(json_object *object, const struct job *job) {
     add_count(memory, "device", job->memory.device);
     add_count(memory, "table", job->table.mapping.size);
     add_count(memory, "cache", job->cache ? cache_bytes_used(job->cache) : 0);
-    add_count(memory, "cache_capacity", job->cache ? job->cache->capacity : 0);
+    add_count(memory, "cache_capacity",
+              job->cache ? job->cache->capacity - job->cache->forgone : 0);
 }
 
 static void add_budget(json_object *parent, const char *name, struct budget budget) {

@@ -158,6 +158,18 @@ static bool reserve(struct store *store, uint64_t size, uint64_t *offset) {
     return false;
 }
 
+uint64_t store_forgo(int fd, uint64_t capacity, uint64_t most) {
+    struct store_head *head = mmap(NULL, sizeof *head, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (head == MAP_FAILED)
+        return 0;
+    uint64_t size, reserved = atomic_load(&head->reserved);
+    do
+        size = min_u64(most, subtract_or_zero(capacity, reserved));
+    while (!atomic_compare_exchange_weak(&head->reserved, &reserved, reserved + size));
+    munmap(head, sizeof *head);
+    return size;
+}
+
 uint32_t store_flush(struct store *store) {
     const struct queued_row *queued = (const void *)store->queued_rows.bytes;
     uint32_t count = store->queued_rows.size / sizeof *queued;

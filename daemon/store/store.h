@@ -47,6 +47,10 @@ void store_unclaim(struct store *store, uint64_t row);
 
 bool store_has_room(const struct store *store, uint64_t payload_size);
 
+/* For a store in memory that others are using: reserves up to `most` bytes that nobody will write,
+ * and that so never take memory. Returns how many. */
+uint64_t store_forgo(int fd, uint64_t capacity, uint64_t most);
+
 /* Records are queued and then written together, because writes to one file take turns.
  * store_flush returns how many it published: none if the store or its disk is full. */
 void store_queue(struct store *store, uint64_t row, const struct file_identity *identity,

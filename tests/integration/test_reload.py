@@ -34,6 +34,14 @@ def test_a_new_limit_binds_new_jobs_and_spares_running_ones(daemon, folder, sett
         assert passes(own, folder, RECIPE) == expected
 
 
+def test_a_lower_cache_budget_frees_the_caches_that_no_job_uses(folder):
+    with Daemon(workers=1) as daemon:
+        passes(daemon, folder, RECIPE, route="cpu")
+        assert daemon.status()["memory"]["cache"]["used"] > 0
+        reload(daemon, "cache_memory = 0")
+        wait_until(lambda: daemon.status()["memory"]["cache"]["used"] == 0)
+
+
 def test_a_bad_file_changes_nothing(folder):
     with Daemon(workers=1, config="max_samples = 10") as daemon:
         said = reload(daemon, "max_samples = 1000\nmax_jobs = many\n")

@@ -73,6 +73,20 @@ def test_an_idle_cache_makes_way_for_a_new_dataset(pngs, tmp_path):
         assert daemon.status()["memory"]["cache"]["used"] <= 4 << 20
 
 
+def test_two_datasets_that_fit_are_both_cached(tmp_path):
+    files = [encode(picture(100, 100, seed), "PNG") for seed in range(40)]  # 1.2 MB decoded
+    with Daemon(config="cache_memory = 2400K") as daemon, contextlib.ExitStack() as stack:
+        folders = [write_folder(tmp_path / name, files) for name in ("train", "val")]
+        loaders = [stack.enter_context(daemon.loader(it, evaluation(21))) for it in folders]
+        for loader, folder in zip(loaders * 2, folders * 2, strict=True):
+            assert_epoch_matches(loader, folder, evaluation(21))
+        status = daemon.status()
+    assert [job["decoded"]["cpu"] for job in status["jobs"]] == [40, 40]
+    assert status["memory"]["cache"]["used"] <= 2400 << 10
+    for job in status["jobs"]:
+        assert 1_200_000 < job["memory"]["cache"] <= job["memory"]["cache_capacity"] < 1_260_000
+
+
 def test_a_replaced_file_is_not_served_from_the_cache(caching, tmp_path):
     folder = write_folder(tmp_path, map(png, range(6)))
     for replaced in (None, folder / "class0/00000.jpg"):
