@@ -1,5 +1,6 @@
 #include "cli/figures.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "cli/reply.h"
@@ -23,16 +24,16 @@ static void add_loads(struct figures *figures, json_object *status, json_object 
     figures->own_pool = ratio(per_second(job, "seconds/workers"), (double)figures->cores);
     if (getloadavg(&figures->machine, 1) == 1)
         figures->machine /= (double)sysconf(_SC_NPROCESSORS_ONLN);
-    json_object *other;
-    REPLY_FOREACH (other, status, "jobs") {
-        if (strcmp(reply_text(other, "device"), reply_text(job, "device")) == 0) {
-            figures->copies += per_second(other, "seconds/copy");
-            figures->kernels += per_second(other, "seconds/kernels");
+    json_object *entry;
+    REPLY_FOREACH (entry, status, "devices") {
+        if (strcmp(reply_text(entry, "name"), reply_text(job, "device")) == 0) {
+            figures->copies += per_second(entry, "seconds/copy");
+            figures->kernels += per_second(entry, "seconds/kernels");
         }
     }
     double device = figures->copies + figures->kernels;
     double own = per_second(job, "seconds/copy") + per_second(job, "seconds/kernels");
-    figures->others_device = ratio(device - own, device);
+    figures->others_device = ratio(fmax(device - own, 0), device);
 }
 
 static void add_work(struct figures *figures, json_object *counters) {

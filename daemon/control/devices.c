@@ -80,6 +80,7 @@ static struct device *find_or_start(struct daemon *daemon, const char *name, str
             return device;
     device = NEW(struct device);
     device->daemon = daemon;
+    device->meter.started_ns = now_ns();
     device->name = format_text("%s", name);
     TAILQ_INSERT_TAIL(&daemon->devices, device, link);
     struct process_request request = {"stoker-device", name, -1, &events, device};

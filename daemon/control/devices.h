@@ -13,7 +13,8 @@ struct device {
     uint64_t idle_since_ns;
     bool ready; /* it has reported its facts */
     struct device_facts facts;
-    bool failing; /* it reported an error that ends it, so new jobs need another */
+    struct meter meter; /* of all its jobs */
+    bool failing;       /* it reported an error that ends it, so new jobs need another */
 };
 
 /* Sets job->device. Unless that is ready, the answer goes to job_device_ready or job_fail. */

@@ -216,4 +216,6 @@ bool job_may_offload(const struct job *job) {
 void job_count(struct job *job, const struct counters *counters) {
     counters_add(&job->meter.total, counters);
     counters_add(&job->daemon->meter.total, counters);
+    if (job->device)
+        counters_add(&job->device->meter.total, counters);
 }

@@ -52,6 +52,9 @@ static void on_tick(uv_timer_t *timer) {
     struct job *job;
     TAILQ_FOREACH (job, &service->daemon.jobs, link)
         meter_tick(&job->meter, now_ns());
+    struct device *device;
+    TAILQ_FOREACH (device, &service->daemon.devices, link)
+        meter_tick(&device->meter, now_ns());
     meter_tick(&service->daemon.meter, now_ns());
     caches_drop_idle(&service->daemon);
     clients_forget_departed(&service->daemon, false);

@@ -147,6 +147,7 @@ static void add_processes(json_object *status, const struct daemon *daemon) {
         json_object *object = add_object(devices, NULL);
         add_text(object, "name", device->name);
         add_count(object, "pid", process_pid(device->process));
+        add_meter(object, &device->meter);
         if (device->facts.memory_size)
             add_budget(object, "memory", budget_device(device, 0));
     }

@@ -34,6 +34,9 @@ def test_it_follows_a_job(folder):
             assert job["id"] == loader.stats()["id"]
         assert (job["pid"], job["source"], job["dataset_samples"]) == (os.getpid(), str(folder), 50)
         assert status["totals"]["samples"] == job["samples"] >= 50
+        (used,) = status["devices"]
+        assert (used["name"], used["samples"]) == ("cpu", job["samples"])
+        assert used["seconds"]["kernels"] == job["seconds"]["kernels"] > 0
         assert status["totals"]["decodes"] + job["cache_hits"] == job["samples"]
         row, source, times, memory = lines[-4:]
         assert row.split()[:4] == [str(job["id"]), str(os.getpid()), "cpu", "cpu"]
