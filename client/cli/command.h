@@ -32,7 +32,7 @@ extern const struct command status_command, top_command, explain_command, metric
     }
 #define SOCKET_HELP                                                                                \
     "  --socket PATH   the daemon's socket (default: $STOKER_SOCKET, the user's\n"                 \
-    "                  service, or the system's)\n"
+    "                  service, the system's, or a private daemon)\n"
 
 /* As getopt_long, but it sees to the common flags itself, and exits on a mistake. */
 int next_flag(struct invocation *invocation, const struct option *flags);

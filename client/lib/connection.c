@@ -39,6 +39,15 @@ bool connection_open(struct connection *connection, const char *socket, const ch
         connection->is_private = true;
         return connection_reopen(connection, stokerd, error);
     }
+    AUTO(buffer_free) struct buffer found = {0};
+    uint32_t n_found = private_daemons_find(&found);
+    if (n_found == 1)
+        return connect_to(connection, (const char *)found.bytes, &absent, error);
+    if (n_found > 1)
+        return fail(error, STOKER_ERROR_DAEMON,
+                    "%u of your trainers each have a private stokerd; give the socket of one, "
+                    "whose second number is the trainer's process: %s",
+                    n_found, found.bytes);
     if (absent)
         error_set(error, STOKER_ERROR_DAEMON,
                   "no stokerd is running; start one, or give the path of its socket");

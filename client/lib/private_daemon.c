@@ -4,10 +4,15 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
+#include "base/memory.h"
 #include "lib/internal.h"
+
+/* Takes the user. The owner's process and a random number follow. */
+#define NAME_START "@stoker.%u."
 
 enum { LISTENER_FD = 3 };
 
@@ -45,11 +50,13 @@ static int spawn(const char *stokerd, int listener) {
 /* We listen for it, so a client can connect at once. */
 static bool start(const char *stokerd, struct error *error) {
     struct socket_address *address = &private_daemon.address;
-    *address = (struct socket_address){.un.sun_family = AF_UNIX, .size = sizeof address->un};
-    struct sockaddr *named = (struct sockaddr *)&address->un;
+    uint32_t unguessable = 0;
+    getentropy(&unguessable, sizeof unguessable);
+    AUTO_FREE char *name = format_text(NAME_START "%d.%08x", geteuid(), (int)getpid(), unguessable);
     AUTO_CLOSE int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    if (listener < 0 || bind(listener, named, sizeof(sa_family_t)) < 0 ||
-        getsockname(listener, named, &address->size) < 0 || listen(listener, SOMAXCONN) < 0)
+    if (listener < 0 || !socket_address_parse(address, name, error) ||
+        bind(listener, (struct sockaddr *)&address->un, address->size) < 0 ||
+        listen(listener, SOMAXCONN) < 0)
         return fail(error, STOKER_ERROR_DAEMON, "cannot make a socket for a private stokerd: %m");
     if ((errno = spawn(stokerd, listener)))
         return fail(error, STOKER_ERROR_DAEMON,
@@ -69,4 +76,37 @@ int private_daemon_connect(const char *stokerd, char *name, size_t name_size, st
     snprintf(name, name_size, "@%s", private_daemon.address.un.sun_path + 1);
     pthread_mutex_unlock(&private_daemon.lock);
     return fd;
+}
+
+/* Anyone can take a name, so the kernel is asked whose socket it is. */
+static bool is_own(const char *name) {
+    struct socket_address address;
+    struct error ignored;
+    struct ucred peer;
+    AUTO_CLOSE int fd =
+        socket_address_parse(&address, name, &ignored) ? socket_connect(&address) : -1;
+    return fd >= 0 &&
+           getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+           peer.uid == geteuid();
+}
+
+uint32_t private_daemons_find(struct buffer *names) {
+    enum { LISTENING = 1 << 16 };
+    AUTO_FREE char *start = format_text(NAME_START, geteuid());
+    FILE *sockets = fopen("/proc/net/unix", "re");
+    uint32_t count = 0;
+    for (char line[256]; sockets && fgets(line, sizeof line, sockets);) {
+        char flags[16], name[SOCKET_NAME_SIZE];
+        if (sscanf(line, "%*s %*s %*s %15s %*s %*s %*s %108s", flags, name) != 2 ||
+            !(strtoul(flags, NULL, 16) & LISTENING) || strncmp(name, start, strlen(start)) != 0 ||
+            !is_own(name))
+            continue;
+        if (count++)
+            buffer_append(names, " ", 1);
+        buffer_append(names, name, strlen(name));
+    }
+    buffer_append(names, "", 1);
+    if (sockets)
+        fclose(sockets);
+    return count;
 }

@@ -285,7 +285,8 @@ STOKER_API void stoker_stop(struct stoker_job *job);
 STOKER_API void stoker_close(struct stoker_job *job);
 
 /* The daemon's state as JSON (docs/daemon.md), for the caller to free(). `socket` may be NULL, as
- * in stoker_options, but no daemon is started. */
+ * in stoker_options, but no daemon is started: with no service, this user's one private daemon
+ * answers. */
 STOKER_API enum stoker_result stoker_status(const char *socket, char **json);
 
 /* Ends the job with this stoker_info.id, whose client gets STOKER_ERROR_CANCELLED. Only root and

@@ -1,12 +1,15 @@
 """stokerctl status, for people and as JSON."""
 
 import os
+import re
+import subprocess
+from contextlib import contextmanager
 
 import pytest
 from support.batches import one_pass
-from support.daemon import Daemon
+from support.daemon import Daemon, wait_until
 from support.images import small_photos
-from support.installed import run
+from support.installed import need, run
 from support.processes import alive
 from support.reference import training
 
@@ -60,6 +63,45 @@ def test_a_folders_name_stays_text(tmp_path):
 def test_the_socket_may_come_from_the_environment(daemon):
     shown = run("stokerctl", "status", env=os.environ | {"STOKER_SOCKET": daemon.socket})
     assert f"pid {daemon.process.pid}," in shown.stdout
+
+
+@contextmanager
+def running(*command, **options):
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.mark.skipif(os.path.exists("/run/stoker/stoker.sock"), reason="a system service is here")
+def test_it_finds_a_trainers_private_daemon(folder, tmp_path):
+    """In a network namespace, which has none of this machine's abstract sockets."""
+    places = dict.fromkeys(["XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"], str(tmp_path))
+    environment = os.environ | places | {"STOKER_SOCKET": ""}
+    unshare = [need("unshare"), "--map-root-user", "--net"]
+    with running(*unshare, "sh", "-c", "echo && exec sleep 600") as namespace:
+        if not namespace.stdout.readline():
+            pytest.skip("this user may not make a network namespace")
+        enter = [
+            "nsenter",
+            f"--target={namespace.pid}",
+            "--user",
+            "--net",
+            "--preserve-credentials",
+        ]
+        trainer = [*enter, "stokerctl", "bench", "--device=cpu", "--batch-size=2", "--seconds=600"]
+
+        def status():
+            return run(*enter, "stokerctl", "status", env=environment)
+
+        assert "no stokerd is running" in status().stderr
+        with running(*trainer, folder, env=environment) as first:
+            wait_until(lambda: f" {first.pid}  cpu" in status().stdout)
+            with running(*trainer, folder, env=environment) as second:
+                wait_until(lambda: "2 of your trainers" in status().stderr)
+                names = re.findall(r"@stoker\.0\.(\d+)\.", status().stderr)
+                assert sorted(map(int, names)) == sorted([first.pid, second.pid])
 
 
 @pytest.mark.parametrize(
