@@ -13,9 +13,9 @@ static bool check_plan(const struct plan *plan, const struct output_spec *output
     }
     if (plan_width(plan) != output_width(output) || plan_height(plan) != output_height(output))
         return fail(error, STOKER_ERROR_INVALID,
-                    "it comes out %d wide and %d high, and the first image %d and %d; a batch "
-                    "needs one size, so add a CenterCrop, a RandomResizedCrop or a "
-                    "Resize((height, width))",
+                    "it comes out %d wide and %d high, and the first image %d and %d; all "
+                    "images need one size, even in batches of one, so add a CenterCrop, a "
+                    "RandomResizedCrop or a Resize((height, width))",
                     plan_width(plan), plan_height(plan), output_width(output),
                     output_height(output));
     return true;

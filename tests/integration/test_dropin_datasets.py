@@ -259,6 +259,14 @@ def test_the_fallback_is_taken_only_when_it_is_needed(twins, photos):
     assert loader.last is None
 
 
+@pytest.mark.parametrize(("size", "falls_back"), [(16, True), ([16], True), ((16, 20), False)])
+def test_batches_of_one_may_differ_in_size_with_the_fallback(twins, photos, size, falls_back):
+    photos.transform = T.Compose([T.Resize(size), T.ToTensor()])
+    loader = twins.loader(photos, fallback="python")
+    assert_same(list(loader), list(data.DataLoader(photos)))
+    assert (loader.last is None) == falls_back
+
+
 @pytest.mark.parametrize("draw", [random.random, np.random.rand, lambda: torch.rand(())])
 def test_a_random_target_transform_is_refused_however_rarely_it_acts(twins, photos, draw):
     photos.target_transform = lambda y: 0 if draw() < 1e-9 else y

@@ -10,9 +10,11 @@ from stoker._dropin.datasets import Contents, Rows
 from stoker._errors import InvalidArgument
 from stoker._loader import Loader
 from stoker._source import Source
+from stoker._steps import Step
 from stoker._translate import translate
 
 _TO_TENSOR = {"ToTensor", "PILToTensor"}
+_CROPS = {"RandomResizedCrop", "CenterCrop", "RandomCrop"}
 
 
 class _Rows:
@@ -79,7 +81,20 @@ class Jobs:
         self.current, self._serving = [], None
 
 
-def _makes_tensors(recipe: str) -> bool:
+def _views(recipe: str) -> list[list[Step]]:
     parsed = json.loads(recipe)
-    views = parsed["views"] if isinstance(parsed, dict) else [parsed]
-    return all(any(step["name"] in _TO_TENSOR for step in steps) for steps in views)
+    return parsed["views"] if isinstance(parsed, dict) else [parsed]
+
+
+def _makes_tensors(recipe: str) -> bool:
+    return all(any(step["name"] in _TO_TENSOR for step in steps) for steps in _views(recipe))
+
+
+def _sets_both_sides(step: Step) -> bool:
+    return step["name"] in _CROPS or (step["name"] == "Resize" and np.size(step["size"]) == 2)
+
+
+def sizes_may_vary(contents: Contents) -> bool:
+    """torch allows that in batches of one, and a job does not."""
+    recipes = [translate(part.transform) for part in contents.parts if part.paths is not None]
+    return not all(any(map(_sets_both_sides, steps)) for it in recipes for steps in _views(it))

@@ -14,7 +14,7 @@ from torch.utils import data
 from stoker import _arguments, _frameworks
 from stoker._dropin import datasets
 from stoker._dropin.batches import Reading
-from stoker._dropin.jobs import Jobs
+from stoker._dropin.jobs import Jobs, sizes_may_vary
 from stoker._dropin.labels import Labels
 from stoker._dropin.passes import DaemonPass, Progress, PythonPass
 from stoker._errors import InvalidArgument, Unsupported
@@ -229,6 +229,8 @@ class DataLoader(data.DataLoader[_Sample]):
             contents = datasets.Contents(self.dataset)
             if not contents.rows.size:
                 return Reading(contents.rows, [], np.empty(0, np.int64), None)
+            if self.fallback and self.batch_size == 1 and sizes_may_vary(contents):
+                raise Unsupported("the images may differ in size")
             device = self._settle_device()
             options = {name: getattr(self, name) for name in _FOR_LOADER} | {"seed": self.seed or 0}
             job_of_row = self._jobs.serve(contents, self.batch_sampler, options)
