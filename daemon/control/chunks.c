@@ -3,11 +3,10 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "base/clock.h"
 #include "control/client.h"
-
-enum { MOST_BAD_SAMPLES_LOGGED = 100 };
 
 static struct batch *oldest_waiting(const struct pipeline *pipeline) {
     struct batch *batch;
@@ -80,6 +79,18 @@ static char *full_path(const struct job *job, const char *path) {
     return format_text("%s%s%s", is_whole ? "" : job->folder, slash, path);
 }
 
+/* A bad file comes again in every epoch. */
+static bool is_worth_logging(struct job *job, const char *path) {
+    uint64_t hash = XXH3_64bits(path, strlen(path));
+    for (uint32_t i = 0; i < job->n_bad_files_logged; i++)
+        if (job->bad_files_logged[i] == hash)
+            return false;
+    if (job->n_bad_files_logged == ARRAY_LENGTH(job->bad_files_logged))
+        return false;
+    job->bad_files_logged[job->n_bad_files_logged++] = hash;
+    return true;
+}
+
 static void note_bad_sample(struct job *job, struct batch *batch, uint32_t chunk,
                             const struct worker_report *report) {
     struct bad_sample found = {chunk, full_path(job, report->bad_path), NULL};
@@ -88,7 +99,7 @@ static void note_bad_sample(struct job *job, struct batch *batch, uint32_t chunk
     if (report->error.code != STOKER_ERROR_SAMPLE) {
         job_fail(job, report->error.code, *report->bad_path ? found.text : report->error.text);
     } else if (job->spec.on_error != STOKER_ON_ERROR_RAISE) {
-        if (job->n_bad_samples_logged++ < MOST_BAD_SAMPLES_LOGGED)
+        if (is_worth_logging(job, found.path))
             client_log(job->client, LOG_WARNING, "job %" PRIu64 " leaves out %s", job->id,
                        found.text);
     } else if (!first->text || chunk < first->chunk) {

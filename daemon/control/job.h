@@ -68,7 +68,8 @@ struct job {
     struct pipeline pipeline;
 
     struct meter meter;
-    uint64_t n_bad_samples_logged;
+    uint64_t bad_files_logged[100]; /* hashes of their paths */
+    uint32_t n_bad_files_logged;
     uint64_t epoch; /* of the last batch released */
 };
 

@@ -79,6 +79,12 @@ def test_a_file_deleted_during_the_job_is_a_bad_sample(daemon, tmp_path, route):
         assert indices(one_pass(loader, epoch=100)) == [0, 2]
 
 
+def test_a_skipped_file_is_logged_once(daemon, tmp_path):
+    write_folder(tmp_path, [GOOD, b"one", b"two"])
+    passes(daemon, tmp_path, None, count=3, batch_size=1, on_error="skip")
+    assert daemon.log().count(f"leaves out {tmp_path}/") == 2
+
+
 @pytest.mark.parametrize("on_error", ["raise", "skip"])
 @pytest.mark.parametrize("transform", [None, T.Resize(16)])
 def test_differing_sizes_are_a_mistake_in_the_transform(daemon, tmp_path, transform, on_error):
