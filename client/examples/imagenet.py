@@ -72,7 +72,7 @@ def train(
         optimizer.step()
         total += loss.detach()
     dist.all_reduce(total)
-    return total.item() / (len(loader) * dist.get_world_size())
+    return total.item() / (max(len(loader), 1) * dist.get_world_size())
 
 
 @torch.inference_mode()

@@ -42,8 +42,8 @@ bool admit_job(const struct client *client, struct error *error) {
     const struct daemon *daemon = client->daemon;
     if (daemon->n_jobs > daemon->config.max_jobs)
         return fail(error, STOKER_ERROR_LIMIT,
-                    "the daemon already runs %" PRIu64 " jobs; close loaders that are no longer "
-                    "used, or raise max_jobs in stoker.conf",
+                    "the daemon is at its limit of jobs, which is %" PRIu64 "; close loaders that "
+                    "are no longer used, or raise max_jobs in stoker.conf",
                     daemon->config.max_jobs);
     uint64_t n_own = 0, most = share_of(&daemon->config, daemon->config.max_jobs);
     const struct job *job;
@@ -51,8 +51,8 @@ bool admit_job(const struct client *client, struct error *error) {
         n_own += job->client->user == client->user;
     return n_own <= most ||
            fail(error, STOKER_ERROR_LIMIT,
-                "you already run %" PRIu64 " jobs; close loaders that are no longer used, or raise "
-                "user_share or max_jobs in stoker.conf",
+                "you are at your limit of jobs, which is %" PRIu64 "; close loaders that are no "
+                "longer used, or raise user_share or max_jobs in stoker.conf",
                 most);
 }
 

@@ -122,6 +122,7 @@ def test_unsupported_transform(daemon, folder, steps, message):
         ({"source": torch.utils.data.TensorDataset(torch.zeros(2))}, "to stoker.DataLoader"),
         ({"source": "a\0b"}, "source must be a path"),
         ({"transform": [T.ToTensor()]}, "Compose"),
+        ({"transform": 32}, "batch_size=32"),
         ({"transform": T.ToTensor}, r"add \(\)"),
         ({"transform": T.CenterCrop(0)}, "CenterCrop: size"),
         ({"transform": T.Compose([T.ToTensor(), T.Normalize(0, 0)])}, "std must not be 0"),
@@ -152,6 +153,11 @@ def test_the_drop_in_points_to_the_loader(folder):
     for source in (folder, str(folder), stoker.Arrays([1, 2])):
         with pytest.raises(stoker.InvalidArgument, match=r"give that to stoker\.Loader"):
             stoker.DataLoader(source)
+
+
+def test_a_loader_cannot_be_pickled(daemon, folder):
+    with daemon.loader(folder, RECIPE) as loader, pytest.raises(TypeError, match="state_dict"):
+        pickle.dumps(loader)
 
 
 def test_a_closed_loader_says_so(daemon, folder):

@@ -6,7 +6,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 
 from stoker import (
     _arguments,
@@ -184,6 +184,11 @@ class Loader:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a loader cannot be pickled or copied; make one in each process, and save state_dict()"
+        )
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next pass this epoch, and tells the sampler. Later passes count on from there.

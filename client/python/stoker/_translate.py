@@ -49,6 +49,8 @@ def _check_default_dtype() -> None:
 def _refusal(transform: object) -> Exception:
     if isinstance(transform, list | tuple):
         return InvalidArgument("transform is a list; wrap it in Compose, or in stoker.Views")
+    if isinstance(transform, int):
+        return InvalidArgument(f"the transform is a number; did you mean batch_size={transform}?")
     if isinstance(transform, partial) and isinstance(transform.func, type):
         return InvalidArgument(
             "the transform is still to be made; add (), as in weights.transforms()"
