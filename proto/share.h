@@ -3,6 +3,8 @@
 
 #include <stoker/stoker.h>
 
+#include "base/arith.h"
+
 struct share {
     uint32_t rank, world_size;
     enum stoker_shard shard;
@@ -12,7 +14,7 @@ struct share {
 
 /* Of an epoch over `n_rows`, from position `skipped` on. */
 static inline uint64_t share_samples(const struct share *share, uint64_t n_rows, uint64_t skipped) {
-    uint64_t left = n_rows > skipped ? n_rows - skipped : 0, remainder = left % share->world_size;
+    uint64_t left = subtract_or_zero(n_rows, skipped), remainder = left % share->world_size;
     bool one_more = share->shard == STOKER_SHARD_PAD      ? remainder > 0
                     : share->shard == STOKER_SHARD_UNEVEN ? remainder > share->rank
                                                           : false;

@@ -90,6 +90,19 @@ PORTABLE struct range range_hull(struct range a, struct range b) {
     return hull;
 }
 
+/* Where it lies in the `size` positions from `offset` on. */
+PORTABLE struct range range_cropped(struct range range, int offset, int size) {
+    struct range part = {clamp_int(range.begin - offset, 0, size),
+                         clamp_int(range.end - offset, 0, size)};
+    return part;
+}
+
+/* Where it lies once `size` positions are reversed. */
+PORTABLE struct range range_flipped(struct range range, int size) {
+    struct range flipped = {size - range.end, size - range.begin};
+    return flipped;
+}
+
 struct rect {
     struct range x, y;
 };

@@ -52,9 +52,9 @@ static const struct {
 
 struct rect orientation_stored_area(int orientation, int width, int height, struct rect area) {
     if (backwards[orientation].x)
-        area.x = (struct range){width - area.x.end, width - area.x.begin};
+        area.x = range_flipped(area.x, width);
     if (backwards[orientation].y)
-        area.y = (struct range){height - area.y.end, height - area.y.begin};
+        area.y = range_flipped(area.y, height);
     return orientation_swaps_axes(orientation) ? (struct rect){area.y, area.x} : area;
 }
 

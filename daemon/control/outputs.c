@@ -211,7 +211,7 @@ bool outputs_of_client(struct job *job, struct error *error) {
                                             .dtype = STOKER_DTYPE_UINT8,
                                             .rank = 1,
                                             .shape = {align_up(size, 4 * KIB)}};
-    struct layout_request layout = {.n_workers = job->client_buffers,
+    struct layout_request layout = {.client_buffers = job->client_buffers,
                                     .prefetch = job->prefetch,
                                     .staging_budget = job->daemon->config.staging_memory};
     return budget_fit(job, layout, error);

@@ -54,8 +54,6 @@ static bool add_paths(struct scan *scan, json_object *field, struct column colum
 }
 
 static bool parse_row(struct scan *scan, json_object *field, struct column *column) {
-    static const char *const layouts[] = {
-        [LAYOUT_NO_IMAGE] = "", [LAYOUT_HW] = "NHW", [LAYOUT_HWC] = "NHWC", [LAYOUT_CHW] = "NCHW"};
     json_object *shape = json_object_object_get(field, "shape");
     if (length_of(shape) > COLUMN_MAX_RANK)
         return fail(scan->error, STOKER_ERROR_UNSUPPORTED,
@@ -69,8 +67,8 @@ static bool parse_row(struct scan *scan, json_object *field, struct column *colu
     column->big_endian = json_object_get_boolean(json_object_object_get(field, "big_endian"));
     if (column_row_size(column) == 0)
         return invalid(scan, "its rows are empty, or absurdly large");
-    while (strcmp(text_of(field, "layout"), layouts[column->layout]) != 0)
-        if (++column->layout == ARRAY_LENGTH(layouts))
+    while (strcmp(text_of(field, "layout"), column_layout_names[column->layout]) != 0)
+        if (++column->layout == N_LAYOUTS)
             return invalid(scan, "layout must be NHWC, NCHW or NHW");
     if (!column_layout_fits(column) || (column->layout && column->delivered))
         return invalid(scan, "images must be uint8 with 1 or 3 channels, in the layout given; they "

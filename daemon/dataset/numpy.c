@@ -119,8 +119,6 @@ static bool has_layout(const struct npy_header *header, enum column_layout layou
 
 static bool choose_layout(struct scan *scan, const struct numpy_array *array,
                           enum column_layout *chosen) {
-    static const char *const names[] = {
-        [LAYOUT_HW] = "NHW", [LAYOUT_HWC] = "NHWC", [LAYOUT_CHW] = "NCHW"};
     const char *given = json_object_get_string(json_object_object_get(scan->options, "layout"));
     if (!given && !scan->transformed)
         return true;
@@ -128,7 +126,7 @@ static bool choose_layout(struct scan *scan, const struct numpy_array *array,
     struct shape_text shape = npy_shape_text(header);
     int n_named = 0, n_fitting = 0;
     for (enum column_layout layout = LAYOUT_HW; layout <= LAYOUT_CHW; layout++) {
-        bool named = !given || strcmp(given, names[layout]) == 0;
+        bool named = !given || strcmp(given, column_layout_names[layout]) == 0;
         n_named += named;
         if (named && has_layout(header, layout)) {
             n_fitting++;

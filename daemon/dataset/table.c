@@ -6,6 +6,9 @@
 #include "base/arith.h"
 #include "base/dtype.h"
 
+const char *const column_layout_names[N_LAYOUTS] = {
+    [LAYOUT_NO_IMAGE] = "", [LAYOUT_HW] = "NHW", [LAYOUT_HWC] = "NHWC", [LAYOUT_CHW] = "NCHW"};
+
 #define MOST_ROW_ELEMENTS ((uint64_t)1 << 40)
 
 uint64_t column_elements(const struct column *column) {

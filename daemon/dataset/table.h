@@ -34,7 +34,9 @@ enum column_kind {
 enum column_place { PLACE_TABLE, PLACE_CLIENT_MEMORY, PLACE_ORIGIN };
 
 /* Dense rows of uint8 may be images, of 1 or 3 channels, for the transform to work on. */
-enum column_layout { LAYOUT_NO_IMAGE, LAYOUT_HW, LAYOUT_HWC, LAYOUT_CHW };
+enum column_layout { LAYOUT_NO_IMAGE, LAYOUT_HW, LAYOUT_HWC, LAYOUT_CHW, N_LAYOUTS };
+
+extern const char *const column_layout_names[N_LAYOUTS];
 
 struct column {
     char name[COLUMN_NAME_SIZE];

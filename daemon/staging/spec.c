@@ -120,7 +120,7 @@ static void lay_out_client_buffers(struct job_layout *layout,
     layout->buffer_size = layout->region_size = align_up(layout->finished_size, PAGE_ALIGNMENT);
     assert(layout->buffer_size > 0);
     uint64_t affordable = min_u64(request->staging_budget / layout->buffer_size, JOB_MAX_BUFFERS);
-    layout->n_buffers = max_u64(min_u64(request->n_workers, affordable), 2);
+    layout->n_buffers = max_u64(min_u64(request->client_buffers, affordable), 2);
 }
 
 bool spec_lay_out(struct job_spec *spec, const struct layout_request *request,

@@ -94,11 +94,12 @@ static inline uint64_t output_store_row(const struct job_spec *spec,
 }
 
 struct layout_request {
-    uint32_t n_workers; /* or the buffers that a client wants to stage in */
+    uint32_t n_workers;
     uint32_t prefetch;
     bool no_spare_slots;
     uint64_t typical_file_size; /* 0 if no JPEG will be staged */
     uint64_t staging_budget;    /* gives way to a minimum of two buffers */
+    uint32_t client_buffers;    /* that a client which stages asks for */
 };
 
 /* Fills in the layout and the outputs' sizes, or refuses a batch that is too large. */

@@ -36,13 +36,11 @@ void conversion_init(struct conversion *conversion, const struct recipe *recipe,
 
 static inline void apply(const struct conversion *conversion, const uint8_t *rgb, size_t n_pixels,
                          size_t element_size, enum image_layout layout, uint8_t *output) {
-    size_t n_channels = layout == IMAGE_ONE_CHANNEL ? 1 : CHANNELS;
-    size_t pixel_stride = (layout == IMAGE_CHANNELS_LAST ? CHANNELS : 1) * element_size;
-    size_t channel_stride = (layout == IMAGE_CHANNELS_LAST ? 1 : n_pixels) * element_size;
-    for (size_t pixel = 0; pixel < n_pixels; pixel++, rgb += CHANNELS, output += pixel_stride) {
-        for (size_t channel = 0; channel < n_channels; channel++) {
+    struct image_strides strides = image_strides_of(layout, n_pixels, element_size);
+    for (size_t pixel = 0; pixel < n_pixels; pixel++, rgb += CHANNELS, output += strides.pixel) {
+        for (size_t channel = 0; channel < strides.n_channels; channel++) {
             uint64_t element = conversion->bits[channel][rgb[channel]];
-            memcpy(output + channel * channel_stride, &element, element_size);
+            memcpy(output + channel * strides.channel, &element, element_size);
         }
     }
 }

@@ -6,6 +6,20 @@
 
 enum image_layout { IMAGE_PLANES, IMAGE_CHANNELS_LAST, IMAGE_ONE_CHANNEL /* red */ };
 
+/* Where an image's elements lie, in bytes. */
+struct image_strides {
+    size_t n_channels, pixel, channel;
+};
+
+static inline struct image_strides image_strides_of(enum image_layout layout, size_t n_pixels,
+                                                    size_t element_size) {
+    return (struct image_strides){
+        .n_channels = layout == IMAGE_ONE_CHANNEL ? 1 : CHANNELS,
+        .pixel = (layout == IMAGE_CHANNELS_LAST ? CHANNELS : 1) * element_size,
+        .channel = (layout == IMAGE_CHANNELS_LAST ? 1 : n_pixels) * element_size,
+    };
+}
+
 struct conversion {
     uint32_t bits[CHANNELS][256]; /* an element of the dtype, in the low bytes */
 };

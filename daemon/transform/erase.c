@@ -46,20 +46,17 @@ static void store_block(const uint32_t *block, int count, size_t element_size, s
 void erasure_apply(const struct erasure *erasure, enum stoker_dtype dtype, enum image_layout layout,
                    int width, int height, void *image) {
     struct rect area = rect_clipped(erasure->area, width, height);
-    int n_channels = layout == IMAGE_ONE_CHANNEL ? 1 : CHANNELS;
     size_t element_size = dtype_size(dtype);
-    size_t pixel_stride = (layout == IMAGE_CHANNELS_LAST ? CHANNELS : 1) * element_size;
-    size_t channel_stride =
-        (layout == IMAGE_CHANNELS_LAST ? 1 : (size_t)width * height) * element_size;
-    for (int channel = 0; channel < n_channels; channel++) {
+    struct image_strides strides = image_strides_of(layout, (size_t)width * height, element_size);
+    for (int channel = 0; channel < (int)strides.n_channels; channel++) {
         for (int y = area.y.begin; y < area.y.end; y++) {
             uint8_t *row =
-                (uint8_t *)image + channel * channel_stride + (size_t)y * width * pixel_stride;
+                (uint8_t *)image + channel * strides.channel + (size_t)y * width * strides.pixel;
             for (int x = area.x.begin; x < area.x.end; x += BLOCK_ELEMENTS) {
                 uint32_t block[BLOCK_ELEMENTS];
                 make_block(erasure, dtype, channel, x, y, block);
                 store_block(block, min_int(area.x.end - x, BLOCK_ELEMENTS), element_size,
-                            pixel_stride, row + x * pixel_stride);
+                            strides.pixel, row + x * strides.pixel);
             }
         }
     }

@@ -41,19 +41,14 @@ PORTABLE struct window window_whole(int size) {
 
 /* The part from `offset` on, which may reach outside on either side. */
 PORTABLE struct window window_cropped(struct window window, int offset, int size) {
-    struct window part = {size,
-                          window.origin + window.step * offset,
-                          window.step,
-                          {clamp_int(window.valid.begin - offset, 0, size),
-                           clamp_int(window.valid.end - offset, 0, size)}};
+    struct window part = {size, window.origin + window.step * offset, window.step,
+                          range_cropped(window.valid, offset, size)};
     return part;
 }
 
 PORTABLE struct window window_flipped(struct window window) {
-    struct window flipped = {window.size,
-                             window.origin + window.step * (window.size - 1),
-                             -window.step,
-                             {window.size - window.valid.end, window.size - window.valid.begin}};
+    struct window flipped = {window.size, window.origin + window.step * (window.size - 1),
+                             -window.step, range_flipped(window.valid, window.size)};
     return flipped;
 }
 

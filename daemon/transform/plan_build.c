@@ -57,11 +57,6 @@ void plan_resize(struct plan *plan, int new_width, int new_height, enum filter f
     };
 }
 
-static struct range range_cropped(struct range range, int offset, int size) {
-    return (struct range){clamp_int(range.begin - offset, 0, size),
-                          clamp_int(range.end - offset, 0, size)};
-}
-
 static struct rect rect_cropped(struct rect rect, struct crop crop) {
     return (struct rect){range_cropped(rect.x, crop.left, crop.width),
                          range_cropped(rect.y, crop.top, crop.height)};
@@ -135,7 +130,7 @@ void plan_flip(struct plan *plan, bool vertical) {
         if (stage->operations[i].kind == OPERATION_BORDER) {
             struct rect *inside = &stage->operations[i].border.inside;
             struct range *range = vertical ? &inside->y : &inside->x;
-            *range = (struct range){window->size - range->end, window->size - range->begin};
+            *range = range_flipped(*range, window->size);
         }
     }
 }

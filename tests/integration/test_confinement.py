@@ -142,7 +142,7 @@ def test_a_manifests_root_may_lie_beside_its_folder(shared, own):
     source = manifest(own.parent / "lists", "class0/00000.jpg", "class1/00001.jpg")
     expected = batches_of(shared.loader(manifest(own, "class0/00000.jpg"), RECIPE))
     assert batches_of(shared.loader_of(ALICE, source, RECIPE, root=own))[:1] == expected
-    checked = run("stokerctl", "--socket", shared.socket, "check", source, "--root", own)
+    checked = shared.stokerctl("check", source, "--root", own)
     assert checked.returncode == 0, checked.stderr
 
 

@@ -7,7 +7,7 @@ import socket
 
 import pytest
 from support.daemon import Daemon
-from support.installed import REPOSITORY, need, run
+from support.installed import compile_library, run
 from support.reference import training
 
 
@@ -70,8 +70,7 @@ def test_limits_that_are_too_tight(folder, tmp_path):
 
 
 def test_a_driver_and_gpus_that_do_not_suit(daemon, tmp_path):
-    source = REPOSITORY / "tests/support/pretend_driver.c"
-    run(need("cc"), "-shared", "-fPIC", source, "-o", tmp_path / "libcuda.so.1", check=True)
+    compile_library("pretend_driver.c", tmp_path / "libcuda.so.1")
     found = doctor("--socket", daemon.socket, LD_LIBRARY_PATH=str(tmp_path))
     assert re.search("FAILED driver supports CUDA 11.4, but .*(needs 1|without CUDA)", found)
     assert "warning cuda:0 Exclusive is in exclusive mode" in found

@@ -15,16 +15,11 @@ import stoker
 from support.batches import one_pass
 from support.daemon import Daemon, wait_until
 from support.images import jpeg, picture, small_photos
-from support.installed import run
 from support.reference import training
 from support.slow_disk import slow_disk
 
 RECIPE = training(16)
 NO_CACHE = "cache_memory = 0"
-
-
-def stokerctl(daemon, *arguments):
-    return run("stokerctl", "--socket", daemon.socket, *arguments)
 
 
 def trainer(daemon, source, step_seconds=0):
@@ -55,7 +50,7 @@ def training_on(loader, step_seconds=0):
 def explanation(daemon, job, beginning):
     """A job's first moments say little, so this asks until the answer settles."""
     deadline = time.monotonic() + 30
-    while not (said := stokerctl(daemon, "explain", job).stdout.splitlines()[1].strip()).startswith(
+    while not (said := daemon.stokerctl("explain", job).stdout.splitlines()[1].strip()).startswith(
         beginning
     ):
         assert time.monotonic() < deadline, said
@@ -76,7 +71,7 @@ def test_explain_a_slow_trainer_and_an_idle_one(folder):
         assert "ready or held" in explanation(daemon, str(idle.stats()["id"]), "It is idle")
         with trainer(daemon, folder, step_seconds=0.2) as job:
             assert re.search(r"waits [0-5]% ", explanation(daemon, job, "stoker keeps up"))
-            assert stokerctl(daemon, "explain").stdout.count(f"pid {os.getpid()}: {folder}") == 2
+            assert daemon.stokerctl("explain").stdout.count(f"pid {os.getpid()}: {folder}") == 2
 
 
 def test_explain_a_slow_disk(folder, tmp_path):
@@ -128,7 +123,7 @@ def test_explain_a_dataset_that_python_runs(daemon):
 def test_cancel_ends_only_the_jobs_named(daemon, folder):
     with daemon.loader(folder, RECIPE) as doomed, daemon.loader(folder, RECIPE) as spared:
         job = str(doomed.stats()["id"])
-        done = stokerctl(daemon, "cancel", "999999", job)
+        done = daemon.stokerctl("cancel", "999999", job)
         assert (done.returncode, done.stdout) == (1, f"cancelled job {job}\n")
         assert "999999" in done.stderr
         with pytest.raises(stoker.Error, match="cancel"):
@@ -140,7 +135,7 @@ def test_metrics_follow_the_status_and_keep_names_as_text(tmp_path):
     source = small_photos(tmp_path / os.fsdecode('a"} 1\n\\猫'.encode() + b"\xff"), count=6)
     with Daemon() as daemon, daemon.loader(source, RECIPE, batch_size=3) as loader:
         one_pass(loader)
-        job, text = loader.stats(), stokerctl(daemon, "metrics").stdout
+        job, text = loader.stats(), daemon.stokerctl("metrics").stdout
     types, values = dict(re.findall(r"^# TYPE (\w+) (\w+)$", text, re.MULTILINE)), {}
     label = r'\w+="(?:[^"\\]|\\["\\])*"'
     for line in (line for line in text.splitlines() if not line.startswith("# ")):
@@ -157,7 +152,7 @@ def test_metrics_follow_the_status_and_keep_names_as_text(tmp_path):
 
 
 def test_top_prints_plain_frames_to_a_pipe(daemon):
-    frames = stokerctl(daemon, "top", "--count", "3", "--interval", "0.01").stdout
+    frames = daemon.stokerctl("top", "--count", "3", "--interval", "0.01").stdout
     assert frames.count(f"pid {daemon.process.pid},") == 3
     assert "\x1b" not in frames
 
@@ -254,6 +249,6 @@ def test_top_fits_the_terminal_and_survives_a_restart(tmp_path):
     ],
 )
 def test_mistake(daemon, arguments, code, message):
-    refused = stokerctl(daemon, *arguments)
+    refused = daemon.stokerctl(*arguments)
     assert (refused.returncode, refused.stdout) == (code, "")
     assert message in refused.stderr

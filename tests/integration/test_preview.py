@@ -18,7 +18,7 @@ NORMALIZE = {"name": "Normalize", "mean": [0.4, 0.5, 0.6], "std": [0.2, 0.3, 0.4
 
 @pytest.fixture
 def stokerctl(daemon, tmp_path):
-    return lambda *arguments: run("stokerctl", "--socket", daemon.socket, *arguments, cwd=tmp_path)
+    return lambda *arguments: daemon.stokerctl(*arguments, cwd=tmp_path)
 
 
 @pytest.fixture
@@ -87,7 +87,7 @@ def test_preview_follows_its_seed_and_spares_a_file(stokerctl, sheet, folder, tm
 
 def test_bench_measures_epochs_and_names_the_limit(daemon, folder, device):
     flags = ["--seconds", "0.2", "--batch-size", "10", "--device", str(device)]
-    done = run("stokerctl", "--socket", daemon.socket, "bench", folder, *flags)
+    done = daemon.stokerctl("bench", folder, *flags)
     assert (done.returncode, done.stderr) == (0, "")
     rates = re.findall(r"^(\S+ ?\S*) +[1-9][\d,]* samples/s", done.stdout, re.MULTILINE)
     routes = [] if device == "cpu" else ['route="cpu"', 'route="gpu"']

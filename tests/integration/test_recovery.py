@@ -2,14 +2,13 @@
 
 import os
 import signal
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 import stoker
 from support import trainers
 from support.batches import one_pass, passes
+from support.bystander import reading_unchanged_bytes
 from support.daemon import Daemon, wait_until
 from support.images import jpeg, picture, write_folder
 from support.processes import alive, descriptors, job_memory, stopped
@@ -24,27 +23,6 @@ def large_photos(tmp_path_factory):
     """So that a worker spends most of its time inside a sample."""
     files = [jpeg(picture(800, 600, seed)) for seed in range(6)]
     return write_folder(tmp_path_factory.mktemp("large"), files)
-
-
-@contextmanager
-def reading_unchanged_bytes(loader, expected):
-    """Reads epoch 0 again and again in a thread."""
-    done = threading.Event()
-
-    def read():
-        while True:
-            was_done = done.is_set()
-            assert one_pass(loader, epoch=0) == expected
-            if was_done:
-                return
-
-    with ThreadPoolExecutor() as threads:
-        reader = threads.submit(read)
-        try:
-            yield
-        finally:
-            done.set()
-        reader.result()
 
 
 def wait_for_restart(daemon, worker):

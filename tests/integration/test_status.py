@@ -17,7 +17,7 @@ RECIPE = training(16)
 
 
 def table(daemon):
-    return run("stokerctl", "--socket", daemon.socket, "status", check=True).stdout
+    return daemon.stokerctl("status", check=True).stdout
 
 
 def test_it_follows_a_job(folder):

@@ -22,10 +22,6 @@ RECIPE = training(16)
 PHOTO = jpeg(picture(64, 48))
 
 
-def stokerctl(daemon, *arguments, **options):
-    return run("stokerctl", "--socket", daemon.socket, *arguments, **options)
-
-
 def lines(done, status=0):
     """The report, without its alignment."""
     assert (done.returncode, done.stderr) == (status, "")
@@ -35,7 +31,7 @@ def lines(done, status=0):
 def test_check_describes_a_folder(daemon, tmp_path):
     files = [encode(picture(5, 4), "BMP"), PHOTO, encode(picture(90, 70), "PNG"), PHOTO, PHOTO]
     sizes = sorted(map(len, files))
-    assert lines(stokerctl(daemon, "check", write_folder(tmp_path, files, n_classes=2))) == [
+    assert lines(daemon.stokerctl("check", write_folder(tmp_path, files, n_classes=2))) == [
         "samples 5",
         "field image: image files",
         "formats 3 JPEG, 1 PNG, 1 BMP",
@@ -54,7 +50,7 @@ def test_check_names_every_bad_file(daemon, tmp_path):
     """They are neighbours, and one is damaged only where a header does not show it."""
     files = [PHOTO, b"", b"<html>Not found</html>", PHOTO[:-300], PHOTO]
     source = write_folder(tmp_path, files, n_classes=1)
-    report = lines(stokerctl(daemon, "check", source), status=1)
+    report = lines(daemon.stokerctl("check", source), status=1)
     assert "formats 2 JPEG" in report
     assert report[-4] == "bad files 3"
     for number, line in enumerate(report[-3:], start=1):
@@ -67,7 +63,7 @@ def test_check_keeps_names_as_text(daemon, tmp_path):
     (tmp_path / name).mkdir()
     (tmp_path / name / "good.jpg").write_bytes(PHOTO)
     (tmp_path / name / f"{name}.jpg").write_bytes(b"")
-    report = lines(stokerctl(daemon, "check", tmp_path), status=1)
+    report = lines(daemon.stokerctl("check", tmp_path), status=1)
     shown = r"猫 %s%n\x0a\x1b[2J\xff"
     assert f"1 with label 0, {shown}" in report
     assert report[-1].startswith(f"{tmp_path}/{shown}/{shown}.jpg: ")
@@ -79,7 +75,7 @@ def test_check_sums_up_many_classes(daemon, tmp_path):
     labels = classes[5:] * 2 + ["c7"] * 3
     labels.remove("c9")
     (tmp_path / "list.csv").write_text("path,label\n" + "".join(f"a.jpg,{c}\n" for c in labels))
-    done = stokerctl(daemon, "check", tmp_path / "list.csv", "--classes", ",".join(classes))
+    done = daemon.stokerctl("check", tmp_path / "list.csv", "--classes", ",".join(classes))
     report = lines(done)
     assert report[0] == "samples 1,992"
     assert report[report.index("classes 1,000") + 1 :] == [
@@ -101,7 +97,7 @@ def test_check_takes_a_manifests_options(daemon, tmp_path):
     (tmp_path / "photos/a.jpg").write_bytes(encode(picture(30, 20), exif=upright))
     (tmp_path / "list.csv").write_text("id,file,kind\n1,a.jpg,cat\n2,a.jpg,dog\n3,gone.jpg,dog\n")
     options = ["--root", ".", "--columns", "1,kind", "--classes", "dog,cat", "--exif"]
-    checked = stokerctl(daemon, "check", "../list.csv", *options, cwd=tmp_path / "photos")
+    checked = daemon.stokerctl("check", "../list.csv", *options, cwd=tmp_path / "photos")
     report = lines(checked, status=1)
     assert {"pixels all 20x30", "1 with label 0, dog", "1 with label 1, cat"} <= set(report)
     assert "gone.jpg: " in report[-1]
@@ -115,15 +111,15 @@ def test_several_shards_are_one_dataset(daemon, tmp_path):
                 member = tarfile.TarInfo(name)
                 member.size = len(data)
                 shard.addfile(member, io.BytesIO(data))
-    report = lines(stokerctl(daemon, "check", *shards))
+    report = lines(daemon.stokerctl("check", *shards))
     assert {"samples 3", "1 with label 0", "2 with label 1"} <= set(report)
-    assert "indexed 3" in lines(stokerctl(daemon, "warm", *shards))
+    assert "indexed 3" in lines(daemon.stokerctl("warm", *shards))
 
 
 def test_arrays(daemon, tmp_path):
     path = tmp_path / "arrays.npz"
     np.savez(path, x=np.zeros((10_001, 2, 3), np.float32), y=np.arange(10_001) % 2 * 8 - 1)
-    assert lines(stokerctl(daemon, "check", path)) == [
+    assert lines(daemon.stokerctl("check", path)) == [
         "samples 10,001",
         "field x: float32 [N, 2, 3]",
         "field y: int64 [N]",
@@ -131,15 +127,15 @@ def test_arrays(daemon, tmp_path):
         "5,001 with label -1",
         "5,000 with label 7",
     ]
-    assert "none is needed" in lines(stokerctl(daemon, "warm", path))[-1]
+    assert "none is needed" in lines(daemon.stokerctl("warm", path))[-1]
 
 
 def test_after_warm_a_loader_has_only_index_hits(daemon, folder):
     with Daemon() as warmed:
-        report = lines(stokerctl(warmed, "warm", folder))
+        report = lines(warmed.stokerctl("warm", folder))
         assert report[:2] == ["samples 50", "indexed 50"]
         assert re.fullmatch(rf"index [\d.]+ KiB, kept by the stokerd at {warmed.socket}", report[2])
-        assert lines(stokerctl(warmed, "warm", folder))[:2] == report[:2]
+        assert lines(warmed.stokerctl("warm", folder))[:2] == report[:2]
         with warmed.loader(folder, RECIPE, route="gpu") as loader:
             got, stats = one_pass(loader), loader.stats()
     assert got == passes(daemon, folder, RECIPE, route="cpu")
@@ -150,7 +146,7 @@ def test_after_warm_a_loader_has_only_index_hits(daemon, folder):
 def test_warm_counts_what_it_cannot_index(daemon, tmp_path):
     others = [encode(picture(20, 20), "PNG"), encode(picture(20, 20), progressive=True)]
     source = write_folder(tmp_path, [PHOTO] * 300 + others + [b"", b"text", b""])
-    assert lines(stokerctl(daemon, "warm", source))[:4] == [
+    assert lines(daemon.stokerctl("warm", source))[:4] == [
         "samples 305",
         "indexed 300",
         "not indexed 2, which will be decoded on the CPU",
@@ -168,7 +164,7 @@ def test_warm_counts_what_it_cannot_index(daemon, tmp_path):
 )
 def test_warm_fails_if_the_index_cannot_be_kept(folder, settings, remedy):
     with Daemon(**settings) as daemon:
-        done = stokerctl(daemon, "warm", folder)
+        done = daemon.stokerctl("warm", folder)
     assert done.returncode == 1
     assert remedy in done.stderr
     assert "indexed 50" not in " ".join(done.stdout.split())
@@ -236,7 +232,7 @@ def test_ctrl_c_erases_the_bar_and_reports_so_far(daemon, tmp_path, command):
     ],
 )
 def test_mistake(daemon, tmp_path, arguments, code, message):
-    refused = stokerctl(daemon, *arguments, cwd=tmp_path)
+    refused = daemon.stokerctl(*arguments, cwd=tmp_path)
     assert (refused.returncode, refused.stdout) == (code, "")
     assert message in refused.stderr
 

@@ -9,23 +9,28 @@ from support.reference import training
 
 
 @contextmanager
-def bystander(daemon, folder, **options):
-    """Reads one epoch again and again in a thread: before, during and after the block."""
+def reading_unchanged_bytes(loader, expected, pause=0):
+    """Reads epoch 0 again and again in a thread: during the block, and once after it."""
     done = threading.Event()
 
     def read():
-        while not done.wait(0.05):
+        while not done.wait(pause):
             assert one_pass(loader, epoch=0) == expected
         assert one_pass(loader, epoch=0) == expected
 
-    with (
-        daemon.loader(folder, training(16), batch_size=25, **options) as loader,
-        ThreadPoolExecutor() as threads,
-    ):
-        expected = one_pass(loader)
+    with ThreadPoolExecutor() as threads:
         reader = threads.submit(read)
         try:
             yield
         finally:
             done.set()
         reader.result()
+
+
+@contextmanager
+def bystander(daemon, folder, **options):
+    with (
+        daemon.loader(folder, training(16), batch_size=25, **options) as loader,
+        reading_unchanged_bytes(loader, one_pass(loader), pause=0.05),
+    ):
+        yield

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import stoker
 
+from support.installed import run
+
 SANITIZER_REPORTS = ("Sanitizer", "runtime error:")
 
 
@@ -49,9 +51,11 @@ class Daemon:
         options = {"device": "cpu", "seed": 0, **options}
         return stoker.Loader(source, transform, socket=self.socket, **options)
 
+    def stokerctl(self, *arguments, **options):
+        return run("stokerctl", "--socket", self.socket, *arguments, **options)
+
     def status(self):
-        command = ["stokerctl", "--socket", self.socket, "status", "--json"]
-        return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+        return json.loads(self.stokerctl("status", "--json", check=True).stdout)
 
     def pids(self, kind):
         """Of its "workers", its "devices" or the clients of its "jobs"."""

@@ -32,6 +32,14 @@ def library():
     return installed("lib*/libstoker.so", "lib/*/libstoker.so")
 
 
+def compile_library(name, output):
+    """Builds tests/support/`name`, to be preloaded or to stand in for another."""
+    source = Path(__file__).with_name(name)
+    built = run(need("cc"), "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", output)
+    assert built.returncode == 0, built.stderr
+    return str(output)
+
+
 def compile_c(source, folder):
     """Builds a program against the installed library through pkg-config, as a user would."""
     lib = library().parent

@@ -2,12 +2,11 @@
 
 import os
 import signal
-from pathlib import Path
 
 import numpy as np
 
 from support.daemon import wait_until
-from support.installed import need, run
+from support.installed import compile_library
 
 POISON = b"poison for a worker"
 FOR_EVER = 1 << 30
@@ -18,12 +17,9 @@ class Poison:
     """A Daemon with this `env` is unharmed until `arm`."""
 
     def __init__(self, folder):
-        source, library = Path(__file__).with_suffix(".c"), folder / "poison.so"
-        built = run(need("cc"), "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", library)
-        assert built.returncode == 0, built.stderr
         self._state = np.memmap(folder / "state", np.intc, "w+", shape=3)
         self.env = {
-            "LD_PRELOAD": str(library),
+            "LD_PRELOAD": compile_library("poison.c", folder / "poison.so"),
             "POISON_STATE": str(folder / "state"),
             "ASAN_OPTIONS": "verify_asan_link_order=0",
         }

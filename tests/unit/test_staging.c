@@ -160,8 +160,9 @@ TEST(layouts_leave_room_for_everything) {
         struct job_spec spec = image_job(batch_size, width, height,
                                          one_in(2) ? STOKER_DTYPE_UINT8 : STOKER_DTYPE_FLOAT32);
         spec.outputs[IMAGE_OUTPUT].recipe.n_steps = any_int(0, 2); /* crops, which have params */
-        struct layout_request request = {any_size(1, 500), any_int(0, 64), one_in(4),
-                                         any_size(1, 1 << 24) - 1, any_size(1, 4000) * MIB};
+        struct layout_request request = {
+            any_size(1, 500),         any_int(0, 64),          one_in(4),
+            any_size(1, 1 << 24) - 1, any_size(1, 4000) * MIB, 0};
         struct error error;
         require(spec_lay_out(&spec, &request, &error));
         check_layout(&spec, &request);
