@@ -53,7 +53,7 @@ ROWS = {
     "dataloader": Row(partial(dataloader.measure, tuned=False)),
     "dataloader_tuned": Row(tuned),
     "dataloader_augmented": Row(partial(tuned, augmented=True)),
-    "dali": Row(dali.measure),
+    "dali": Row(dali.measure, patience=3),
     "ffcv": Row(ffcv.measure, patience=4),
     "spdl": Row(spdl.measure),
     "large": Row(partial(throughput.warmed, dataset="large"), ("large",)),

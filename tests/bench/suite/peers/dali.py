@@ -1,28 +1,52 @@
 """NVIDIA DALI with the training recipe. It has no bfloat16, so it delivers float16."""
 
-from typing import Any
+import functools
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import torch
+from PIL import Image
 
+from .. import datasets
 from ..settings import BATCH, CROP, MEAN, STD, Figures, Settings, cpu_count
 from .optional import require, steady_rate
 
-# The share of images given to the hardware decoder; the best depends on the card and the CPUs.
-HARDWARE_LOADS = (0.5, 0.75, 1.0)
+
+class Tuning(NamedTuple):
+    """The settings whose best values depend on the card, the CPUs and the files."""
+
+    threads: int
+    mmap: bool = True
+    gpu_huffman_pixels: int = 1_000_000  # larger images are entropy-decoded on the GPU
+    hardware_load: float = 0.25  # the share of images given to the hardware decoder
 
 
-def make_pipeline(settings: Settings, hardware_load: float) -> Any:
+@functools.cache
+def largest_sides(settings: Settings) -> tuple[int, int]:
+    width = height = 0
+    for path in datasets.originals(settings.source, settings.files):
+        with Image.open(path) as image:
+            width, height = max(width, image.width), max(height, image.height)
+    return width, height
+
+
+def make_pipeline(settings: Settings, tuning: Tuning) -> Any:
     dali = require("nvidia.dali")
     on_gpu = settings.device == "cuda"
+    width, height = largest_sides(settings)
     pipeline = dali.Pipeline(
         batch_size=BATCH,
-        num_threads=cpu_count(),
+        num_threads=tuning.threads,
         device_id=torch.cuda.current_device() if on_gpu else None,
         seed=0,
+        prefetch_queue_depth=3,
     )
     with pipeline:
         files, labels = dali.fn.readers.file(
-            file_root=str(settings.folder("photos")), random_shuffle=True
+            file_root=str(settings.folder("photos")),
+            random_shuffle=True,
+            dont_use_mmap=not tuning.mmap,
+            prefetch_queue_depth=2,
         )
         crops = dali.fn.decoders.image_random_crop(
             files,
@@ -30,7 +54,10 @@ def make_pipeline(settings: Settings, hardware_load: float) -> Any:
             output_type=dali.types.RGB,
             random_area=[0.08, 1.0],
             random_aspect_ratio=[3 / 4, 4 / 3],
-            hw_decoder_load=hardware_load,
+            hw_decoder_load=tuning.hardware_load,
+            hybrid_huffman_threshold=tuning.gpu_huffman_pixels,
+            preallocate_width_hint=width,
+            preallocate_height_hint=height,
         )
         images = dali.fn.crop_mirror_normalize(
             dali.fn.resize(crops, resize_x=CROP, resize_y=CROP),
@@ -45,15 +72,38 @@ def make_pipeline(settings: Settings, hardware_load: float) -> Any:
     return pipeline
 
 
-def rate_at(settings: Settings, hardware_load: float) -> float:
+def rate_at(settings: Settings, tuning: Tuning) -> float:
     plugin = require("nvidia.dali.plugin.pytorch")
-    # Given no size, the iterator runs through epochs without end.
-    outputs = plugin.DALIGenericIterator(make_pipeline(settings, hardware_load), ["x", "y"])
+    # Given no size, the iterator runs through epochs without end, so no batch is partial.
+    outputs = plugin.DALIGenericIterator(make_pipeline(settings, tuning), ["x", "y"])
     return steady_rate(settings, ((output["x"], output["y"]) for (output,) in outputs))
+
+
+def tune(settings: Settings, start: Tuning) -> dict[Tuning, float]:
+    """Change one setting at a time from the best so far, in short windows."""
+    # The load starts low and goes last, or the hardware decoder's limit would hide the rest.
+    changes: list[dict[str, Any]] = [
+        {"gpu_huffman_pixels": 0},
+        {"mmap": False},
+        {"threads": max(1, start.threads // 2)},
+        *({"hardware_load": load} for load in (0.0, 0.4, 0.55, 0.7, 0.85, 1.0)),
+    ]
+    brief = replace(settings, seconds=settings.seconds / 4)
+    rates = {start: rate_at(brief, start)}
+    for change in changes:
+        tuning = max(rates, key=rates.__getitem__)._replace(**change)
+        rates[tuning] = rate_at(brief, tuning)
+    return rates
 
 
 def measure(settings: Settings) -> Figures:
     version = require("nvidia.dali").__version__
-    loads = HARDWARE_LOADS if settings.device == "cuda" else (0.0,)
-    rates = {str(load): rate_at(settings, load) for load in loads}
-    return {"rate": max(rates.values()), "rates": rates, "version": version}
+    start = Tuning(threads=cpu_count())
+    trials = tune(settings, start) if settings.device == "cuda" else {}
+    best = max(trials, key=trials.__getitem__, default=start)
+    return {
+        "rate": rate_at(settings, best),
+        "tuning": best._asdict(),
+        "trials": [{**tuning._asdict(), "rate": rate} for tuning, rate in trials.items()],
+        "version": version,
+    }

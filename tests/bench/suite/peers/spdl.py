@@ -1,8 +1,10 @@
 """SPDL's threaded FFmpeg pipeline. Its nvJPEG decoder cannot crop, so it cannot do the recipe."""
 
+import itertools
 import math
 import random
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -14,6 +16,10 @@ from ..settings import BATCH, CROP, Figures, Settings, UnavailableError, cpu_cou
 from .optional import require, steady_rate
 
 Sample = tuple[Any, int]
+
+# Images a task. With one each, the event loop that schedules them would compete for the GIL.
+CHUNK = 16
+COLLATORS = 2
 
 
 def random_filter(width: int, height: int) -> str:
@@ -31,9 +37,10 @@ def random_filter(width: int, height: int) -> str:
     return f"{crop},scale={CROP}:{CROP}:flags=bilinear,{flip}format=pix_fmts=rgb24"
 
 
-def shuffled_epochs(samples: list[Sample]) -> Iterator[Sample]:
+def shuffled_chunks(samples: list[Sample]) -> Iterator[list[Sample]]:
     while True:
-        yield from random.sample(samples, len(samples))
+        epoch = random.sample(samples, len(samples))
+        yield from (epoch[start : start + CHUNK] for start in range(0, len(epoch), CHUNK))
 
 
 def measure(settings: Settings) -> Figures:
@@ -43,25 +50,32 @@ def measure(settings: Settings) -> Figures:
     except RuntimeError as error:
         raise UnavailableError(f"SPDL found no FFmpeg libraries: {error}") from error
 
-    def decode(sample: Sample) -> Sample:
-        packets = io.demux_image(sample[0])
-        description = random_filter(packets.codec.width, packets.codec.height)
-        return io.decode_packets(packets, filter_desc=description), sample[1]
+    def decode(path: str) -> Any:
+        packets = io.demux_image(path)
+        codec = packets.codec
+        return io.decode_packets(packets, filter_desc=random_filter(codec.width, codec.height))
 
-    def collate(samples: list[Sample]) -> timing.Batch:
-        frames, labels = zip(*samples, strict=True)
+    def decode_chunk(chunk: list[Sample]) -> list[Sample]:
+        return [(decode(path), label) for path, label in chunk]
+
+    def collate(chunks: list[list[Sample]]) -> timing.Batch:
+        frames, labels = zip(*itertools.chain.from_iterable(chunks), strict=True)
         return io.to_torch(io.convert_frames(list(frames))), torch.tensor(labels)
 
     builder = (
         pipelines.PipelineBuilder()
-        .add_source(shuffled_epochs(ImageFolder(str(settings.folder("photos"))).samples))
-        .pipe(decode, concurrency=cpu_count())
-        .aggregate(BATCH)
-        .pipe(collate)
+        .add_source(shuffled_chunks(ImageFolder(str(settings.folder("photos"))).samples))
+        .pipe(decode_chunk, concurrency=cpu_count())
+        .aggregate(BATCH // CHUNK)
+        .pipe(collate, concurrency=COLLATORS)
     )
     if settings.device == "cuda":
-        builder = builder.pipe(io.transfer_tensor)
-    pipeline = builder.add_sink(2).build(num_threads=cpu_count() + 2)
+        # Pinning a batch would otherwise wake an OpenMP thread on every decoder's core.
+        torch.set_num_threads(1)
+        # The transfer keeps a stream and a cache of batches for each thread that it runs on.
+        builder = builder.pipe(io.transfer_tensor_h2d, executor=ThreadPoolExecutor(1))
+    # Failed items are skipped by default, which with an endless source would be a hang.
+    pipeline = builder.add_sink(2).build(num_threads=cpu_count() + COLLATORS, max_failures=0)
     with pipeline.auto_stop():
         batches = ((images.permute(0, 3, 1, 2), labels) for images, labels in pipeline)
         return {"rate": steady_rate(settings, finish_on_device(batches, settings.device))}
