@@ -38,7 +38,7 @@ static inline void apply(const struct conversion *conversion, const uint8_t *rgb
                          size_t element_size, enum image_layout layout, uint8_t *output) {
     struct image_strides strides = image_strides_of(layout, n_pixels, element_size);
     for (size_t pixel = 0; pixel < n_pixels; pixel++, rgb += CHANNELS, output += strides.pixel) {
-        for (size_t channel = 0; channel < strides.n_channels; channel++) {
+        for (int channel = 0; channel < strides.n_channels; channel++) {
             uint64_t element = conversion->bits[channel][rgb[channel]];
             memcpy(output + channel * strides.channel, &element, element_size);
         }

@@ -8,7 +8,8 @@ enum image_layout { IMAGE_PLANES, IMAGE_CHANNELS_LAST, IMAGE_ONE_CHANNEL /* red 
 
 /* Where an image's elements lie, in bytes. */
 struct image_strides {
-    size_t n_channels, pixel, channel;
+    int n_channels;
+    size_t pixel, channel;
 };
 
 static inline struct image_strides image_strides_of(enum image_layout layout, size_t n_pixels,

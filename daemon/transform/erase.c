@@ -48,7 +48,7 @@ void erasure_apply(const struct erasure *erasure, enum stoker_dtype dtype, enum 
     struct rect area = rect_clipped(erasure->area, width, height);
     size_t element_size = dtype_size(dtype);
     struct image_strides strides = image_strides_of(layout, (size_t)width * height, element_size);
-    for (int channel = 0; channel < (int)strides.n_channels; channel++) {
+    for (int channel = 0; channel < strides.n_channels; channel++) {
         for (int y = area.y.begin; y < area.y.end; y++) {
             uint8_t *row =
                 (uint8_t *)image + channel * strides.channel + (size_t)y * width * strides.pixel;
