@@ -231,4 +231,7 @@ LINES = (
     alone("DALI", "dali"),
     alone("FFCV, its conversion step not counted", "ffcv"),
     alone("SPDL", "spdl"),
+    versus("`gpu` route, index built", "gpu", "dali", "DALI"),
+    versus("`gpu` route, index built", "gpu", "ffcv", "FFCV"),
+    versus("first epoch, no index, median", "first_epoch", "dali", "DALI"),
 )
