@@ -45,6 +45,9 @@ from integration.test_seek_index import (  # noqa: F401
     test_a_file_too_large_to_stage_whole_is_indexed_too,
 )
 from integration.test_shards import test_a_shuffle_mixes_all_shards  # noqa: F401
+from integration.test_sharing import (  # noqa: F401
+    test_workers_and_a_gpus_process_keep_to_their_nodes,
+)
 from integration.test_soak import test_a_short_soak  # noqa: F401
 from integration.test_transforms import (  # noqa: F401
     test_erasing_with_noise,

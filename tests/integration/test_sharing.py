@@ -7,11 +7,12 @@ import threading
 
 import pytest
 import stoker
-from support.batches import one_pass
+from support.batches import one_pass, passes
 from support.daemon import Daemon, wait_until
 from support.images import encode, picture, write_folder
 from support.reference import assert_epoch_matches, evaluation, training
 from support.slow_disk import slow_disk
+from support.two_nodes import two_nodes
 
 N_FILES = 120
 
@@ -173,3 +174,15 @@ def test_slow_storage_gets_more_reads_than_cores(daemon, folder, tmp_path):
         assert [one_pass(loader) for _ in range(3)] == expected
         assert 2 < len(slow.pids("workers")) <= 8
         assert loader.stats()["stalled"] > 0.3
+
+
+def test_workers_and_a_gpus_process_keep_to_their_nodes(daemon, folder, tmp_path, device):
+    nodes, environment = two_nodes(tmp_path)
+    with Daemon(env=environment) as split:
+        got = passes(split, folder, training(16), device=device)
+        assert list(map(os.sched_getaffinity, split.pids("workers")[:2])) == nodes
+        (process,) = split.pids("devices")
+        assert os.sched_getaffinity(process) == (
+            nodes[0] | nodes[1] if device == "cpu" else nodes[1]
+        )
+    assert got == passes(daemon, folder, training(16))

@@ -40,6 +40,12 @@ def compile_library(name, output):
     return str(output)
 
 
+def preloading(name, folder):
+    """The environment in which programs run with tests/support/`name`.c."""
+    library = compile_library(f"{name}.c", folder / f"{name}.so")
+    return {"LD_PRELOAD": library, "ASAN_OPTIONS": "verify_asan_link_order=0"}
+
+
 def compile_c(source, folder):
     """Builds a program against the installed library through pkg-config, as a user would."""
     lib = library().parent

@@ -6,7 +6,7 @@ import signal
 import numpy as np
 
 from support.daemon import wait_until
-from support.installed import compile_library
+from support.installed import preloading
 
 POISON = b"poison for a worker"
 FOR_EVER = 1 << 30
@@ -18,11 +18,7 @@ class Poison:
 
     def __init__(self, folder):
         self._state = np.memmap(folder / "state", np.intc, "w+", shape=3)
-        self.env = {
-            "LD_PRELOAD": compile_library("poison.c", folder / "poison.so"),
-            "POISON_STATE": str(folder / "state"),
-            "ASAN_OPTIONS": "verify_asan_link_order=0",
-        }
+        self.env = preloading("poison", folder) | {"POISON_STATE": str(folder / "state")}
 
     def arm(self, doses, hangs=False):
         """The next `doses` workers that read or write POISON crash, or hang."""
