@@ -83,11 +83,11 @@ static bool may_offload(const struct sample *sample, const struct seek_index *in
            !(sample->spec->exif && index->orientation > 1);
 }
 
+/* Nothing is decoded yet, so that buffer is free, and the file's keeps what has been read. */
 static uint64_t stage_segments(struct sample *sample, const struct plan *plan) {
     struct image_in_hand *in_hand = &sample->in_hand;
-    in_hand->was_read = false; /* they pass through the file's buffer */
     return offload_segments(&in_hand->source, in_hand->index, plan, &sample->space,
-                            &sample->worker->file);
+                            &sample->worker->decoded);
 }
 
 static bool index_here(struct sample *sample) {
@@ -139,7 +139,7 @@ static uint64_t stage_from_file(struct sample *sample) {
     if (!index && image->seekable && may_offload(sample, &image->index) &&
         (size = stage_unindexed(sample, &plan)) != NOT_STAGED)
         return size;
-    return sample_read_file(sample) && decode(sample, &plan) ? finish(sample, &plan) : NOT_STAGED;
+    return decode(sample, &plan) ? finish(sample, &plan) : NOT_STAGED;
 }
 
 uint64_t stage_image(struct sample *sample) {
