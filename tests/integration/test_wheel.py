@@ -91,7 +91,7 @@ def test_the_commands_work(installed, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)  # it may name another build of the package
     assert "Usage: stokerd" in installed.run("stokerd", "--help")
     with Daemon(program=installed.bin / "stokerd") as daemon:
-        status = installed.daemon.stokerctl("status")
+        status = installed.run("stokerctl", "--socket", daemon.socket, "status")
         assert f"pid {daemon.process.pid}," in status
 
 
