@@ -5,16 +5,16 @@
 #include "base/memory.h"
 #include "lib/job.h"
 
-/* If this fails, link_update finds the loss. */
+/* After a gap the next batch would pass for this one, so a failure ends the connection. */
 static void send_one(const struct submissions *submissions, uint64_t number) {
     const struct submission *submission = &submissions->ring[number % submissions->capacity];
     Wire__Submit submit = WIRE__SUBMIT__INIT;
     submit.buffer = submission->buffer;
     submit.size = submission->size;
     struct error ignored;
-    connection_send(submissions->connection,
-                    (Wire__Request){.body_case = WIRE__REQUEST__BODY_SUBMIT, .submit = &submit},
-                    &ignored);
+    Wire__Request request = {.body_case = WIRE__REQUEST__BODY_SUBMIT, .submit = &submit};
+    if (!connection_send(submissions->connection, request, &ignored))
+        shutdown(submissions->connection->fd, SHUT_RDWR);
 }
 
 void submissions_resume(struct submissions *submissions, struct connection *connection,

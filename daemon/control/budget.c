@@ -88,10 +88,10 @@ static struct job_memory_use memory_use(const struct job_spec *spec,
 }
 
 /* Gives up, in turn, spare slots, staging and prefetch. Returns false once there is no less. */
-static bool ask_for_less(struct layout_request *request) {
+static bool ask_for_less(const struct job *job, struct layout_request *request) {
     if (!request->no_spare_slots)
         request->no_spare_slots = true;
-    else if (request->staging_budget > 0)
+    else if (request->staging_budget > 0 && !job->client_brought_buffers)
         request->staging_budget = request->staging_budget > MIB ? request->staging_budget / 2 : 0;
     else if (request->prefetch > 1)
         request->prefetch--;
@@ -116,7 +116,7 @@ bool budget_fit(struct job *job, struct layout_request request, struct error *er
             break;
         }
         uint32_t prefetch = request.prefetch;
-        if (!ask_for_less(&request)) {
+        if (!ask_for_less(job, &request)) {
             *error = refusal;
             return false;
         }

@@ -42,9 +42,9 @@ struct job {
     struct image_request images;
     uint32_t client_buffers; /* that a client which stages asks for */
     uint64_t client_buffer_size;
-    bool client_brought_buffers; /* from a connection that it lost */
     uint32_t prefetch;
     struct share share;
+    bool client_brought_buffers; /* from a connection that it lost */
     bool listed;
     bool runs_on; /* from epoch to epoch, with no word from the client */
     struct job_spec spec;

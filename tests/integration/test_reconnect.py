@@ -333,6 +333,15 @@ def test_python_batches_outgrow_their_buffers_while_no_daemon_answers(service, d
             assert torch.equal(batch.cpu(), longer_and_longer([index]))
 
 
+def test_python_workers_keep_their_buffers_at_the_cost_of_prefetch(service):
+    with python_loader(service, num_workers=2, prefetch=8, sampler=[23] * 12) as loader:
+        list(loader)
+        budget = service.daemon.status()["memory"]["pinned"]["used"] - (4 << 20)
+        service.restart(config=f"pinned_memory = {budget}")
+        assert [torch.equal(batch, longer_and_longer([23])) for batch in loader] == [True] * 12
+        assert loader.stats()["prefetch"] < 8
+
+
 def test_python_workers_and_a_daemon_with_less_room(service, monkeypatch):
     monkeypatch.setenv("STOKER_RECONNECT", "1")
     with python_loader(service, num_workers=2) as loader:

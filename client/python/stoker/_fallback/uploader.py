@@ -55,6 +55,7 @@ class Uploader:
         self._spills: deque[tuple[Spilled, int]] = deque()
         self._submitted: SimpleQueue[tuple[Job, Filled] | _Unstaged | Exception] = SimpleQueue()
         self._early: dict[Ticket, tuple[torch.Tensor, torch.cuda.Stream | None]] = {}
+        self._stopping = threading.Lock()  # a job cannot be stopped while `status` waits for it
         self._waited_ns = 0
         self._owner = os.getpid()
         self.closed = False
@@ -64,9 +65,10 @@ class Uploader:
         self._thread.start()
 
     def status(self) -> dict[str, Any]:
-        job = self._newest.job
-        job.ready()
-        return job_status(job.info())
+        with self._stopping:
+            job = self._newest.job
+            job.ready()
+            return job_status(job.info())
 
     def note_wait(self, nanoseconds: int) -> None:
         """A wait for the workers, which costs nothing if the GPU still has work at its end."""
@@ -197,7 +199,8 @@ class Uploader:
     def _end_outgrown_jobs(self) -> None:
         for key, staging in list(self._stagings.items()):
             if staging is not self._newest and len(staging.free) == staging.info["buffers"]:
-                self._stagings.pop(key).job.stop()
+                with self._stopping:
+                    self._stagings.pop(key).job.stop()
 
     def _release_everything(self) -> None:
         self._recall_buffers()  # forked processes may keep the socket, and so the memfds in it
