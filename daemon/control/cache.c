@@ -29,20 +29,35 @@ static uint64_t shortfall(const struct daemon *daemon, uid_t uid, uint64_t neede
     return subtract_or_zero(min_u64(needed, budget.user_limit), budget_room(&budget));
 }
 
-/* Empty margins go first, and then whole caches that no job uses. */
+static uint64_t empty_margin(const struct cache *cache) {
+    return min_u64(cache->margin,
+                   subtract_or_zero(cache->capacity - cache->forgone, cache_bytes_used(cache)));
+}
+
+static bool margins_suffice(const struct daemon *daemon, uid_t uid, uint64_t needed) {
+    struct budget budget = budget_cache(daemon, uid);
+    const struct cache *cache;
+    TAILQ_FOREACH (cache, &daemon->caches, link) {
+        budget.used -= empty_margin(cache);
+        budget.user_used -= cache->uid == uid ? empty_margin(cache) : 0;
+    }
+    return budget_room(&budget) >= needed;
+}
+
+/* Caches that no job uses are dropped only until the others' empty margins can do the rest. */
 static uint64_t make_room(struct daemon *daemon, uid_t uid, uint64_t needed) {
-    struct cache *cache, *next;
+    struct cache *cache = TAILQ_FIRST(&daemon->caches);
+    for (struct cache *next; cache && !margins_suffice(daemon, uid, needed); cache = next) {
+        next = TAILQ_NEXT(cache, link);
+        if (cache->n_jobs == 0 && shortfall(daemon, uid, needed, cache))
+            drop(daemon, cache);
+    }
     TAILQ_FOREACH (cache, &daemon->caches, link) {
         uint64_t most = min_u64(cache->margin, shortfall(daemon, uid, needed, cache));
         uint64_t given = most ? store_forgo(cache->fd, cache->capacity, most) : 0;
         cache->forgone += given;
         cache->margin -= given;
         cache->size -= given;
-    }
-    for (cache = TAILQ_FIRST(&daemon->caches); cache; cache = next) {
-        next = TAILQ_NEXT(cache, link);
-        if (cache->n_jobs == 0 && shortfall(daemon, uid, needed, cache))
-            drop(daemon, cache);
     }
     struct budget budget = budget_cache(daemon, uid);
     return budget_room(&budget);
