@@ -47,12 +47,15 @@ static bool describe(enum item_kind kind, const struct seek_index *index, uint32
     return staged_jpeg_parts(item, space->output, parts);
 }
 
-bool offload_suits(const struct seek_index *index, const struct plan *plan,
-                   const struct item_space *space) {
+bool offload_segments_may_fit(const struct seek_index *index, const struct plan *plan,
+                              const struct item_space *space) {
+    struct jpeg_parts parts;
     uint64_t room;
-    return suits_device(plan, space, &room) &&
-           device_takes_geometry(&plan->stages[0].geometry, index->frame.width, index->frame.height,
-                                 space->output);
+    if (!suits_device(plan, space, &room) ||
+        !describe(ITEM_SEGMENTS, index, 0, plan, space, &parts))
+        return false;
+    uint64_t n_segments = jpeg_window_segments(&parts.window);
+    return parts.size + n_segments * index->scan_size / frame_segments(&index->frame) <= room;
 }
 
 /* The bytes of the scan that one row of the window needs. */

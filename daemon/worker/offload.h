@@ -21,9 +21,9 @@ struct item_space {
 const struct seek_index *offload_find_index(struct store *store, uint64_t row,
                                             const struct source *source);
 
-/* Whether a device could run the plan on this file, if its bytes had room. */
-bool offload_suits(const struct seek_index *index, const struct plan *plan,
-                   const struct item_space *space);
+/* A guess for a file with no entries yet, which takes its bytes to be spread evenly. */
+bool offload_segments_may_fit(const struct seek_index *index, const struct plan *plan,
+                              const struct item_space *space);
 
 /* Each returns the bytes that it staged, or NOT_STAGED if the worker must finish this image itself.
  * They use stream_copy, so stream_flush must follow before the chunk is reported. */

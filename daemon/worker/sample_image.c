@@ -107,8 +107,8 @@ static uint64_t stage_unindexed(struct sample *sample, const struct plan *plan) 
     struct image_in_hand *in_hand = &sample->in_hand;
     uint64_t size = offload_scan(&in_hand->source, &in_hand->image, plan, &sample->space,
                                  &in_hand->scan_staged_at);
-    if (size == NOT_STAGED && offload_suits(&in_hand->image.index, plan, &sample->space) &&
-        index_here(sample))
+    if (size == NOT_STAGED &&
+        offload_segments_may_fit(&in_hand->image.index, plan, &sample->space) && index_here(sample))
         size = stage_segments(sample, plan);
     sample->counts->index_misses += size != NOT_STAGED && sample->space.output->view == 0;
     return size;
