@@ -53,6 +53,7 @@ static uint64_t make_room(struct daemon *daemon, uid_t uid, uint64_t needed) {
             drop(daemon, cache);
     }
     TAILQ_FOREACH (cache, &daemon->caches, link) {
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE */
         uint64_t most = min_u64(cache->margin, shortfall(daemon, uid, needed, cache));
         uint64_t given = most ? store_forgo(cache->fd, cache->capacity, most) : 0;
         cache->forgone += given;

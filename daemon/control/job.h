@@ -40,9 +40,9 @@ struct job {
     enum stoker_route route;
     enum stoker_resident resident;
     struct image_request images;
+    uint32_t prefetch;
     uint32_t client_buffers; /* that a client which stages asks for */
     uint64_t client_buffer_size;
-    uint32_t prefetch;
     struct share share;
     bool client_brought_buffers; /* from a connection that it lost */
     bool listed;
