@@ -50,9 +50,8 @@ static int spawn(const char *stokerd, int listener) {
 /* We listen for it, so a client can connect at once. */
 static bool start(const char *stokerd, struct error *error) {
     struct socket_address *address = &private_daemon.address;
-    uint32_t unguessable = 0;
-    getentropy(&unguessable, sizeof unguessable);
-    AUTO_FREE char *name = format_text(NAME_START "%d.%08x", geteuid(), (int)getpid(), unguessable);
+    AUTO_FREE char *name =
+        format_text(NAME_START "%d.%08x", geteuid(), (int)getpid(), arc4random());
     AUTO_CLOSE int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (listener < 0 || !socket_address_parse(address, name, error) ||
         bind(listener, (struct sockaddr *)&address->un, address->size) < 0 ||

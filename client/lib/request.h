@@ -14,6 +14,7 @@ bool request_make(struct request *request, const struct stoker_options *options,
                   struct error *error);
 bool request_send(const struct request *request, struct connection *connection,
                   struct error *error);
+
 /* From now on it asks for these very buffers, and owns their descriptor. */
 void request_keep_buffers(struct request *request, int fd, uint32_t n_buffers);
 
