@@ -258,9 +258,10 @@ print(next(begun).sum().item())
     assert (ended.returncode, ended.stdout, ended.stderr) == (0, b"50000.0\n", b"")
 
 
-def test_the_daemon_goes_away():
+def test_the_daemon_goes_away(monkeypatch):
+    monkeypatch.setenv("STOKER_RECONNECT", "0.2")
     with Daemon() as doomed:
         batches = iter(staged(doomed, DataLoader(range(99), num_workers=1)))
         next(batches)
-    with pytest.raises(stoker.DaemonError):
+    with pytest.raises(stoker.DaemonError, match=r"not back in 0\.2 s"):
         list(batches)
