@@ -128,9 +128,11 @@ uint64_t cache_bytes_used(const struct cache *cache) {
 static void drop_unused_since(struct daemon *daemon, uint64_t least_idle_ns) {
     for (struct cache *cache = TAILQ_FIRST(&daemon->caches), *next; cache; cache = next) {
         next = TAILQ_NEXT(cache, link);
+        if (cache->n_jobs > 0)
+            continue;
         /* A reload may have lowered the budget. */
         bool is_excess = budget_cache(daemon, cache->uid).used > daemon->config.cache_memory;
-        if (cache->n_jobs == 0 && (is_excess || now_ns() - cache->idle_since_ns >= least_idle_ns))
+        if (is_excess || now_ns() - cache->idle_since_ns >= least_idle_ns)
             drop(daemon, cache);
     }
 }
