@@ -83,3 +83,7 @@ int socket_connect(const struct socket_address *address) {
         return -1;
     return take_fd(&fd);
 }
+
+bool socket_peer(int fd, struct ucred *peer) {
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer, &(socklen_t){sizeof *peer}) == 0;
+}

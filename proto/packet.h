@@ -47,3 +47,6 @@ bool socket_address_parse(struct socket_address *address, const char *name, stru
 
 /* Returns a connected, non-blocking packet socket, or -1 and sets errno. */
 int socket_connect(const struct socket_address *address);
+
+/* Who connected, or who began to listen. Fails for a descriptor of -1. */
+bool socket_peer(int fd, struct ucred *peer);

@@ -84,9 +84,7 @@ static bool is_own(const char *name) {
     struct ucred peer;
     AUTO_CLOSE int fd =
         socket_address_parse(&address, name, &ignored) ? socket_connect(&address) : -1;
-    return fd >= 0 &&
-           getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
-           peer.uid == geteuid();
+    return socket_peer(fd, &peer) && peer.uid == geteuid();
 }
 
 uint32_t private_daemons_find(struct buffer *names) {

@@ -185,7 +185,7 @@ static struct user *find_user(struct daemon *daemon, uid_t uid) {
 void client_accept(struct daemon *daemon, int fd) {
     static const struct channel_events events = {on_packet, on_gone, MOST_QUEUED_REPLIES};
     struct ucred peer;
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0 ||
+    if (!socket_peer(fd, &peer) ||
         (daemon->listener.own_user_only && peer.uid != geteuid() && peer.uid != 0)) {
         close(fd);
         return;

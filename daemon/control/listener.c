@@ -27,9 +27,7 @@ static bool adopt(struct listener *listener, struct error *error) {
 static void outwait_orphan(const struct socket_address *address) {
     AUTO_CLOSE int probe = socket_connect(address);
     struct ucred owner;
-    if (probe >= 0 &&
-        getsockopt(probe, SOL_SOCKET, SO_PEERCRED, &owner, &(socklen_t){sizeof owner}) == 0 &&
-        owner.pid > 0 && kill(owner.pid, 0) < 0 && errno == ESRCH)
+    if (socket_peer(probe, &owner) && owner.pid > 0 && kill(owner.pid, 0) < 0 && errno == ESRCH)
         poll(&(struct pollfd){.fd = probe}, 1, ORPHAN_PATIENCE_MS);
 }
 

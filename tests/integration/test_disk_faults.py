@@ -97,7 +97,7 @@ def test_a_full_cache_disk_changes_no_byte(daemon, folder, tmp_path):
         assert passes(full, folder, RECIPE, count=6, route="gpu") == expected
         with pytest.warns(UserWarning, match="cannot keep a seek index.*No space left"):
             assert passes(full, other, RECIPE, route="gpu") == passes(daemon, other, RECIPE)
-        warming = run("stokerctl", "--socket", full.socket, "warm", folder)
+        warming = full.stokerctl("warm", folder)
         assert warming.returncode != 0 and "free space" in warming.stderr
         assert full.status()["totals"]["worker_restarts"] == 0
 
