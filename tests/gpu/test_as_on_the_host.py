@@ -52,6 +52,7 @@ from integration.test_image_twins import (  # noqa: F401
     test_an_irregular_jpeg_gets_a_twin,
     test_each_way_of_reading_has_its_own_twin,
     test_every_kind_has_pillows_pixels_by_its_twin,
+    test_flat_colours_make_a_twin_about_as_small_as_their_png,
     test_images_sent_as_bytes_get_twins,
     test_large_twins_reach_the_device_and_jobs_share_their_making,
     test_members_of_a_shard_get_twins,

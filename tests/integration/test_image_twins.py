@@ -15,11 +15,12 @@ from support.batches import one_pass
 from support.daemon import Daemon, on_a_small_disk, wait_until
 from support.feeder import Feeder
 from support.image_kinds import exif, kinds, opened
-from support.images import encode, jpeg, picture, shared_folder, small_photos, write_folder
+from support.images import drawing, encode, jpeg, picture, shared_folder, small_photos, write_folder
 from support.pretend_disk import with_a_quota, with_whole_seconds
 from support.records import Batch, crop, resize
 from support.reference import replay, training
 from support.users import ALICE, BOB, SharedDaemon, needs_root, public_folder, run_as
+from torchvision.transforms import PILToTensor
 
 pytestmark = pytest.mark.filterwarnings("ignore:Palette images with Transparency")
 
@@ -83,6 +84,21 @@ def test_every_kind_has_pillows_pixels_by_its_twin(daemon, tmp_path, device):
     assert n_twins > 0.9 * count
     assert (later["decoded"]["cpu"], later["decoded"]["gpu"]) == (0, count)
     assert tally(later) == tally(on_cpu) == (0, n_twins)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"], ids=["drawing", "mask"])
+def test_flat_colours_make_a_twin_about_as_small_as_their_png(daemon, tmp_path, device, mode):
+    images = [drawing(1000, 600, seed).convert(mode) for seed in range(3)]
+    files = [encode(image, "PNG") for image in images]
+    root = write_folder(tmp_path, files, n_classes=1)
+    options = {"batch_size": 3, "sampler": range(3), "route": "gpu", "device": device}
+    with daemon.loader(root, PILToTensor(), mode=mode, **options) as loader:
+        for _ in range(2):
+            ((got, _),) = loader
+            assert torch.equal(got.cpu(), torch.stack(list(map(PILToTensor(), images))))
+        stats = loader.stats()
+    assert tally(stats) == (3, 3)
+    assert stats["twins"]["bytes"] <= 1.15 * sum(map(len, files))
 
 
 def test_public_files_keep_their_pixels_and_verdicts(daemon, without_twins, tmp_path, device):

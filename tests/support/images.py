@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageFile
+from PIL import Image, ImageDraw, ImageFile
 
 ImageFile.MAXBLOCK = 1 << 24  # or Pillow cannot save noisy pictures with optimize=True
 
@@ -30,6 +30,19 @@ def picture(width, height, seed=0):
     pixels[height // 3 :: 7] = 255 - pixels[height // 3 :: 7]
     pixels[:, width // 2 :: 5, 0] = 255
     return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+
+def drawing(width, height, seed=0):
+    """Overlapping ellipses and polygons in flat colours."""
+    random = np.random.default_rng(seed)
+    image = Image.new("RGB", (width, height))
+    pen = ImageDraw.Draw(image)
+    for _ in range(15):
+        corners = random.integers(0, (width, height)) + random.integers(-150, 150, (5, 2))
+        first, second = map(tuple, random.integers(0, 256, (2, 3)).tolist())
+        pen.ellipse([*corners.min(0), *corners.max(0)], fill=first)
+        pen.polygon(corners.ravel().tolist(), fill=second)
+    return image
 
 
 def encode(image, kind="JPEG", **options):

@@ -169,6 +169,18 @@ TEST(a_flat_tile_takes_a_byte_for_each_plane_and_grey_has_one) {
     assert_int_equal(grey.data.size, 10 * 3);
 }
 
+TEST(a_slanted_edge_takes_a_byte_for_each_of_its_corners) {
+    AUTO(tiled_image_free) struct tiled_image image =
+        tiled_image(TILE_SIDE, TILE_SIDE, FLAT, false);
+    for (int y = 0; y < TILE_SIDE; y++)
+        for (int x = y + 1; x < TILE_SIDE; x++)
+            pixels_at(&image.pixels, x, y)[0] += 100;
+    require(tiles_encode(&image.pixels, &image.index_bytes, &image.data));
+    image.source = source_of_bytes(image.data.bytes, image.data.size, 0);
+    check_crop(&image, image.pixels.area);
+    assert_int_equal(image.data.size, 2 * PIXEL_SIZE + 2 * (TILE_SIDE - 1));
+}
+
 TEST(an_index_must_match_its_version_its_size_and_its_data) {
     AUTO(tiled_image_free) struct tiled_image image = tiled_image(70, 40, SLOPE, false);
     struct tile_index *index = (struct tile_index *)image.index_bytes.bytes, sound = *index;
@@ -194,4 +206,5 @@ RUN_CASES(CASE(any_crop_of_any_image_is_read_back),
           CASE(a_small_crop_reads_and_stages_only_its_own_tiles),
           CASE(one_odd_sample_is_kept_wherever_it_lies),
           CASE(a_flat_tile_takes_a_byte_for_each_plane_and_grey_has_one),
+          CASE(a_slanted_edge_takes_a_byte_for_each_of_its_corners),
           CASE(an_index_must_match_its_version_its_size_and_its_data))

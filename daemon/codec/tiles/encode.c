@@ -1,7 +1,11 @@
 /* Pixels to tiles. Each step is a loop of its own, so that it vectorises. */
 #include "codec/tiles/tiles.h"
 
-enum { MOST_SKIPPED = UINT8_MAX, TILE_ROW_SIZE = TILE_SIDE * PIXEL_SIZE };
+enum {
+    TILE_ROW_SIZE = TILE_SIDE * PIXEL_SIZE,
+    MOST_LISTED = 256, /* pixels of a sparse tile, which a decoder must take one after another */
+    SPARSE_MAX_SIZE = MOST_LISTED * (1 + PIXEL_SIZE) + TILE_PIXELS / SPARSE_LEAP_SIZE,
+};
 
 struct residuals {
     int n_planes;
@@ -73,26 +77,36 @@ static int find_changes(const struct residuals *restrict residuals, uint8_t *res
     return count;
 }
 
-static uint8_t *list_pixel(const struct residuals *residuals, int pixel, int last, uint8_t *to) {
-    *to++ = pixel - last - 1;
-    for (int plane = 0; plane < residuals->n_planes; plane++)
-        *to++ = residuals->planes[plane][pixel];
-    return to;
+static enum sparse_code choose_code(const struct residuals *residuals, int pixel, int last_new) {
+    bool is_same = true, is_negated = true;
+    for (int plane = 0; plane < residuals->n_planes; plane++) {
+        const uint8_t *values = residuals->planes[plane];
+        is_same &= values[pixel] == values[last_new];
+        is_negated &= values[pixel] == (uint8_t)-values[last_new];
+    }
+    return is_same ? SPARSE_SAME : is_negated ? SPARSE_NEGATED : SPARSE_NEW;
 }
 
 static uint8_t *write_sparse(const struct residuals *residuals, const uint8_t *changes,
                              uint8_t *to) {
-    int last = 0;
+    int last = 0, last_new = 0; /* pixel 0 has no residuals, so the first to have some is new */
     for (int start = 0; start < TILE_PIXELS; start += GROUP_SIZE) {
         if (!group_load(changes, TILE_PIXELS, start))
             continue;
         for (int pixel = start; pixel < start + GROUP_SIZE; pixel++) {
             if (!changes[pixel])
                 continue;
-            for (; pixel - last - 1 > MOST_SKIPPED; last += MOST_SKIPPED + 1)
-                to = list_pixel(residuals, last + MOST_SKIPPED + 1, last, to);
-            to = list_pixel(residuals, pixel, last, to);
+            int skipped = pixel - last - 1;
+            if (skipped >= SPARSE_LEAP_SIZE)
+                *to++ = skipped / SPARSE_LEAP_SIZE * SPARSE_CODES + SPARSE_LEAP;
+            enum sparse_code code = choose_code(residuals, pixel, last_new);
+            *to++ = skipped % SPARSE_LEAP_SIZE * SPARSE_CODES + code;
             last = pixel;
+            if (code != SPARSE_NEW)
+                continue;
+            for (int plane = 0; plane < residuals->n_planes; plane++)
+                *to++ = residuals->planes[plane][pixel];
+            last_new = pixel;
         }
     }
     return to;
@@ -151,13 +165,16 @@ VECTORISED static uint16_t encode_tile(const struct pixels *whole, int left, int
     int n_changes = find_changes(&residuals, changes);
     if (n_changes == 0)
         return n_planes;
-    int most_sparse = (n_changes + TILE_PIXELS / (MOST_SKIPPED + 1)) * (1 + n_planes);
-    if (most_sparse > n_planes * PLANE_WIDTHS_SIZE) {
-        uint8_t *end = write_packed(&residuals, body);
-        if (end - body <= most_sparse)
-            return (end - tile) | TILE_IS_PACKED;
+    ptrdiff_t packed_size = write_packed(&residuals, body) - body;
+    if (n_changes <= MOST_LISTED) {
+        uint8_t sparse[SPARSE_MAX_SIZE];
+        ptrdiff_t sparse_size = write_sparse(&residuals, changes, sparse) - sparse;
+        if (sparse_size < packed_size) {
+            memcpy(body, sparse, sparse_size);
+            return n_planes + sparse_size;
+        }
     }
-    return write_sparse(&residuals, changes, body) - tile;
+    return (n_planes + packed_size) | TILE_IS_PACKED;
 }
 
 bool tiles_encode(const struct pixels *whole, struct buffer *index, struct buffer *data) {

@@ -10,8 +10,9 @@
  *           many bits its residuals take, as 0, -1, 1, -2 ... and so how many bytes the
  *           group takes. The groups follow.
  *
- *   sparse  For each pixel that has residuals: a byte that counts the pixels skipped before it,
- *           and a byte for each plane. A flat tile lists none.
+ *   sparse  A byte for each pixel that has residuals, with a sparse_code and a count of the pixels
+ *           skipped before it. An edge between two flat colours leaves one difference and its
+ *           negative, so that a mask's residuals are seldom spelled out. A flat tile lists none.
  *
  * Any bytes decode to something, and nothing is read beyond TILE_SLACK past their end.
  *
@@ -36,6 +37,16 @@ enum {
     TILE_SLACK = GROUP_SIZE,
     TILE_IS_PACKED = 0x8000, /* in a tile's entry, whose other bits are its size */
 };
+
+/* The low bits of a byte in a sparse tile. The others are its count. */
+enum sparse_code {
+    SPARSE_NEW,     /* the pixel's residuals follow, a byte for each plane */
+    SPARSE_SAME,    /* they are the last new ones */
+    SPARSE_NEGATED, /* they are the negatives of those */
+    SPARSE_LEAP,    /* no pixel, and the count is of SPARSE_LEAP_SIZE pixels */
+};
+
+enum { SPARSE_CODES = 4, SPARSE_LEAP_SIZE = (UINT8_MAX + 1) / SPARSE_CODES };
 
 #define EACH_BYTE UINT64_C(0x0101010101010101)
 
@@ -94,15 +105,22 @@ PORTABLE void group_unpack(group_bits *group, const group_bits *width) {
 /* Writes a sparse tile's residuals for these of its pixels into planes of zeros. */
 PORTABLE void tile_scatter(const uint8_t *tile, int size, int n_planes, struct range pixels,
                            uint8_t *first_pixel, int plane_step) {
-    int pixel = 0;
-    for (int at = n_planes; at + n_planes < size; at += 1 + n_planes) {
-        pixel += 1 + tile[at];
+    int pixel = 0, last_new = 0;
+    for (int at = n_planes; at < size;) {
+        int code = tile[at] % SPARSE_CODES, count = tile[at] / SPARSE_CODES;
+        at++;
+        pixel += code == SPARSE_LEAP ? count * SPARSE_LEAP_SIZE : count + 1;
         if (pixel >= pixels.end)
             break;
-        if (pixel < pixels.begin)
+        if (code == SPARSE_NEW) {
+            last_new = at;
+            at += n_planes;
+        }
+        if (code == SPARSE_LEAP || pixel < pixels.begin)
             continue;
+        int sign = code == SPARSE_NEGATED ? -1 : 1;
         for (int plane = 0; plane < min_int(n_planes, PIXEL_SIZE); plane++)
-            first_pixel[plane * plane_step + pixel - pixels.begin] = tile[at + 1 + plane];
+            first_pixel[plane * plane_step + pixel - pixels.begin] = sign * tile[last_new + plane];
     }
 }
 

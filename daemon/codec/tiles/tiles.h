@@ -9,7 +9,7 @@
 #include "codec/tiles/tile.h"
 
 /* Raise it on any change to the index or to a tile. */
-enum { TILES_VERSION = 1 };
+enum { TILES_VERSION = 2 };
 
 struct tile_index {
     uint32_t version;

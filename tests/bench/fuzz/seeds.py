@@ -136,7 +136,7 @@ def stores() -> Iterator[bytes]:
 def tiles() -> Iterator[bytes]:
     packed = 0x8000
     for planes in [1, 3]:
-        yield struct.pack("<4i4H", 1, 40, 33, planes, planes, 60, packed | 400, packed | 3000)
+        yield struct.pack("<4i4H", 2, 40, 33, planes, planes, 60, packed | 400, packed | 3000)
     yield struct.pack("<4I", 16, packed | 400, 416, 50) + random.Random(0).randbytes(500)
     yield picture(40, 40).tobytes()
     yield bytes(2000) + b"\xff" * 2000
