@@ -74,16 +74,18 @@ bool bulk_read(const struct bulk *data, uint64_t begin, uint64_t end, uint8_t *t
 }
 
 static void look_around(struct bulk_store *store) {
-    store_list(&store->folder);
-    store->disk_spare = store_disk_spare(dirfd(store->folder.folder));
+    struct store *folder = &store->folder;
+    store_list(folder);
+    uint64_t on_disk = store_others_on_disk(folder); /* first, or a write could count twice */
+    store->affordable =
+        store_affordable(folder->settings.budget, on_disk, store_disk_spare(dirfd(folder->folder)));
     store->looked_ns = now_ns();
 }
 
 /* Whether `size` more fit, of which the segments' sizes already count `reserved`. */
 static bool fits(struct bulk_store *store, uint64_t size, uint64_t reserved) {
     uint64_t held = subtract_or_zero(store_others_size(&store->folder), reserved);
-    uint64_t budget = store_affordable(store->folder.settings.budget, held, store->disk_spare);
-    budget -= budget / SHARE_FOR_TABLES;
+    uint64_t budget = store->affordable - store->affordable / SHARE_FOR_TABLES;
     store->folder.outcome.wants_room |= held + size > budget - store_headroom(budget);
     return held + size <= budget;
 }

@@ -24,8 +24,8 @@ struct bulk_store {
     struct store folder; /* every segment, to read */
     struct segment stripes[MOST_STRIPES];
     uint32_t n_stripes;
-    int64_t disk_spare;
-    uint64_t looked_ns; /* at the folder and the disk */
+    uint64_t affordable; /* of the budget */
+    uint64_t looked_ns;  /* at the folder and the disk */
     uint64_t rests_until_ns;
     struct buffer checksums, record;
 };

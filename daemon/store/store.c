@@ -228,6 +228,15 @@ uint64_t store_others_size(const struct store *store) {
     return total;
 }
 
+uint64_t store_others_on_disk(const struct store *store) {
+    uint64_t total = 0;
+    struct stat status;
+    BUFFER_FOREACH (struct neighbour, neighbour, &store->neighbours)
+        if (fstatat(dirfd(store->folder), neighbour->name, &status, 0) == 0)
+            total += (uint64_t)status.st_blocks * S_BLKSIZE;
+    return total;
+}
+
 static bool may_grow(void *context, uint64_t own_size) {
     struct store *store = context;
     store_list(store);

@@ -63,6 +63,10 @@ const void *store_adopt(struct store *store, uint64_t row, const struct file_ide
 void store_list(struct store *store);
 uint64_t store_others_size(const struct store *store);
 
+/* As store_others_size, but without room that is reserved and not yet written. The disk still
+ * counts that as free. */
+uint64_t store_others_on_disk(const struct store *store);
+
 bool store_has_room(struct store *store, uint64_t payload_size);
 
 /* A record can be found once it has been flushed. */

@@ -368,7 +368,7 @@ def test_twins_leave_a_tenth_of_the_disk_and_give_way_to_indexes(slow, tmp_path)
     with on_a_small_disk(tmp_path, 200 << 10) as own:
         assert 0 < epoch(own, slow)[1]["twins"]["made"] < COUNT
         disk = own.status()["cache_dir"]
-        assert disk["size"] / 10 - 4096 <= disk["free"] < disk["size"] / 3
+        assert disk["size"] / 10 <= disk["free"] < disk["size"] / 3
         assert "free disk space" in own.stokerctl("warm", slow, check=True).stdout
         segments(own)
         wait_until(lambda: own.stokerctl("warm", photos).returncode == 0)
