@@ -4,6 +4,7 @@ import copy
 import inspect
 import json
 import shutil
+import warnings
 from itertools import count, islice
 
 import pytest
@@ -277,6 +278,50 @@ def test_the_fallback_begins_a_saved_epoch_again(twins):
     loader.channels_last = True
     with pytest.raises(stoker.Unsupported, match="channels_last"):
         iter(loader)
+
+
+def own_generator(seed):
+    return torch.Generator().manual_seed(seed)
+
+
+def weighted(generator=None):
+    return data.WeightedRandomSampler(range(1, 41), 40, generator=generator)
+
+
+# A rank's arguments, and after how many of its 10 batches another's state would give it the same.
+SEEDED_BY_RANK = {
+    "shuffle": (lambda rank: {"shuffle": True}, [3]),
+    "seed": (lambda rank: {"shuffle": True, "seed": rank}, [3, 10]),
+    "weighted": (lambda rank: {"sampler": weighted()}, [3]),
+    "generator": (lambda rank: {"sampler": weighted(own_generator(rank))}, [3, 10]),
+    "one seed": (lambda rank: {"shuffle": True, "seed": 5}, []),
+    "divided": (
+        lambda rank: {"sampler": data.DistributedSampler(NUMBERS, 2, rank), "seed": rank},
+        [],
+    ),
+}
+
+
+@pytest.mark.parametrize("steps", [3, 10])
+@pytest.mark.parametrize("name", SEEDED_BY_RANK)
+def test_a_state_that_would_make_two_ranks_alike_warns(twins, monkeypatch, name, steps):
+    arguments, harmful = SEEDED_BY_RANK[name]
+
+    def as_rank(rank, seed):
+        monkeypatch.setenv("RANK", str(rank))
+        monkeypatch.setenv("WORLD_SIZE", "2")
+        torch.manual_seed(seed)
+        return twins.loader(NUMBERS, 2 if name == "divided" else 4, **arguments(seed))
+
+    for saver, rank, seed in [(0, 1, 1), (1, 0, 0), (1, 1, 0)]:
+        first = as_rank(saver, saver)
+        list(islice(first, steps))
+        state = json.loads(json.dumps(first.state_dict()))
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            as_rank(rank, seed).load_state_dict(state)
+        said = [str(warning.message) for warning in caught]
+        assert len(said) == (saver != rank and steps in harmful)
+        assert all(f"rank {rank} has loaded the state of rank {saver}" in text for text in said)
 
 
 def test_every_rank_resumes_from_rank_0s_state(twins, augmented, folder, monkeypatch):

@@ -89,11 +89,18 @@ def test_the_keywords_in_two_processes(two_ranks, prepares, skips):
 
 
 def test_ranks_never_write_into_one_anothers_saved_state(two_ranks):
+    files = {"dl_state_dict.bin", "dl_state_dict.bin.rank0", "dl_state_dict.bin.rank1"}
     for rank in two_ranks:
-        assert rank["saved over an open file"] == (True, ["dl_state_dict.bin"])
+        assert rank["saved over an open file"] == (True, files)
 
 
-@pytest.mark.parametrize("name", RESUMABLE)
+def test_a_state_that_only_rank_0_saved_outdates_the_others(two_ranks):
+    for rank in two_ranks:
+        rest, resumed = rank["saved by rank 0"]
+        assert resumed == rest and len(rest) == 4
+
+
+@pytest.mark.parametrize("name", [*RESUMABLE, "seeds by rank"])
 def test_resuming_in_two_processes(two_ranks, name):
     for rank in two_ranks:
         _assert_resumes(*rank["resumed", name])

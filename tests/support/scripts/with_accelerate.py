@@ -21,6 +21,7 @@ import accelerate  # noqa: E402
 from accelerate import skip_first_batches  # noqa: E402
 
 ours = partial(stoker.DataLoader, device=DEVICE)
+random_photos = partial(photos, is_random=True)
 
 
 def accelerator_with(**configuration):
@@ -72,13 +73,14 @@ def last_when_dispatched():
     return [(labels.tolist(), loader.last and loader.last.indices) for _, labels in loader]
 
 
-def resumed_runs(name, dataset=partial(photos, is_random=True), workers=0, **configuration):  # noqa: B008
+def resumed_runs(name, dataset=random_photos, workers=0, seeds_by_rank=False, **configuration):
     """An unbroken run's steps, and for each step those of a run from the state saved after it."""
 
     def begin():
-        torch.manual_seed(1)
+        torch.manual_seed(1 + seeds_by_rank * int(os.environ.get("RANK", 0)))
         accelerator = accelerator_with(use_stateful_dataloader=True, **configuration)
-        loader = accelerator.prepare(ours(dataset(16), 4, True, seed=1, num_workers=workers))
+        seed = None if seeds_by_rank else 1
+        loader = accelerator.prepare(ours(dataset(16), 4, True, seed=seed, num_workers=workers))
         return accelerator, (seen(*batch) for _ in range(3) for batch in loader), 3 * len(loader)
 
     accelerator, steps, count = begin()
@@ -94,6 +96,28 @@ def resumed_runs(name, dataset=partial(photos, is_random=True), workers=0, **con
     return whole, resumed
 
 
+def saved_again_by_rank_0_alone():
+    """The rest of the epoch, unbroken and resumed."""
+
+    def begin():
+        accelerator = accelerator_with(use_stateful_dataloader=True)
+        return accelerator, accelerator.prepare(ours(random_photos(), 2, True, seed=1))
+
+    accelerator, loader = begin()
+    batches = iter(loader)
+    next(batches)
+    accelerator.save_state("alone")
+    accelerator.wait_for_everyone()
+    next(batches)
+    if accelerator.is_main_process:
+        accelerator.save_state("alone")
+    accelerator.wait_for_everyone()
+    rest = [seen(*batch) for batch in batches]
+    accelerator, loader = begin()
+    accelerator.load_state("alone")
+    return rest, [seen(*batch) for batch in loader]
+
+
 def saved_over_an_open_file():
     """What one who had the file open then finds in it, and the files that are left."""
     accelerator = accelerator_with(use_stateful_dataloader=True)
@@ -107,7 +131,7 @@ def saved_over_an_open_file():
         accelerator.save_state("twice")
         accelerator.wait_for_everyone()
         file.seek(0)
-        return file.read() == before, [name for name in os.listdir("twice") if "dl_" in name]
+        return file.read() == before, {name for name in os.listdir("twice") if "dl_" in name}
 
 
 def with_a_length_that_drains():
@@ -153,6 +177,8 @@ if "RANK" not in os.environ:
     scenarios["length drains"] = with_a_length_that_drains
 else:
     scenarios["saved over an open file"] = saved_over_an_open_file
+    scenarios["saved by rank 0"] = saved_again_by_rank_0_alone
+    scenarios["resumed", "seeds by rank"] = partial(resumed_runs, "by rank", seeds_by_rank=True)
 for name, configuration in CONFIGURATIONS.items():
     scenarios["beside torch", name] = partial(beside_torch, **configuration)
     if "iterable" not in name:

@@ -71,6 +71,20 @@ class Outset:
         default, *own = map(_unpack, saved["generators"])
         return cls(default, own, saved["epoch"], copy.deepcopy(saved["state"]))
 
+    def seeds_samplers_otherwise(self, settings: Settings, with_default: bool) -> bool:
+        """Whether a sampler's generator has another seed than it had then. torch's samplers draw
+        from the default generator if their own is None."""
+        states = dict(zip(generators_of(settings), self.generators, strict=False))
+        used = [each.generator for each in samplers_of(settings).each if hasattr(each, "generator")]
+        if with_default:
+            states[torch.default_generator] = self.default_generator
+            used = [torch.default_generator if each is None else each for each in used]
+        return any(
+            torch.Generator(each.device).set_state(state).initial_seed() != each.initial_seed()
+            for each, state in states.items()
+            if any(each is one for one in used)
+        )
+
     def restore(self, settings: Settings) -> None:
         """All but torch's default generator, which is the trainer's."""
         generators = generators_of(settings)

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 import torch
 from torch.utils.data import Dataset
 
-from stoker import _arguments, _hooks
+from stoker import _arguments, _hooks, _ranks
 from stoker._dropin import state as saved_state
 from stoker._dropin.course import DataLoaderPass
 from stoker._dropin.draws import Outset, draws_as_it_ends, outset_after, run_to_the_end
-from stoker._dropin.resuming import can_resume, warn_of_restart
+from stoker._dropin.resuming import can_resume, warn_of_another_ranks_seed, warn_of_restart
 from stoker._dropin.settings import KEYWORDS, Settings
 from stoker._dropin.shared import Shared
 from stoker._engine.last import BatchInfo
@@ -157,19 +157,19 @@ class DataLoader(TorchLoader[_Sample]):
         if shared.loaded:
             return shared.loaded.to_dict()
         epoch, place = shared.progress.epoch, shared.progress.reached
-        seed = shared.persistent_seed
+        seed, rank = shared.persistent_seed, _ranks.launched_share().rank
         with suppress(Exception):  # a sampler need not have a length
             # Accelerate asks at every step, and has already seen the end by the last one.
             if place and not self._is_read_one_ahead and place.batches == len(settings.loader):
                 unfinished = place.outset.outset if draws_as_it_ends(settings) else None
                 return saved_state.State(
-                    epoch, seed, Outset.of(settings), None, unfinished
+                    epoch, seed, Outset.of(settings), None, unfinished, rank
                 ).to_dict()
         if place and place.outset and (not shared.refusal or can_resume(settings)):
             return saved_state.State(place.epoch, seed, place.outset.outset, place).to_dict()
         begun = saved_state.BEGINS_AGAIN if place else None
         epoch = place.epoch if place else epoch
-        return saved_state.State(epoch, seed, Outset.of(settings), begun).to_dict()
+        return saved_state.State(epoch, seed, Outset.of(settings), begun, rank=rank).to_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from a `state_dict`."""
@@ -177,6 +177,8 @@ class DataLoader(TorchLoader[_Sample]):
         if saved.place == saved_state.BEGINS_AGAIN:
             warn_of_restart()
             saved = saved._replace(place=None)
+        if not self._is_read_one_ahead:  # Accelerate divides one order among the ranks
+            warn_of_another_ranks_seed(self._settings(), saved)
         self._load(saved)
         if saved.unfinished and draws_as_it_ends(settings := self._settings()):
             run_to_the_end(settings, saved.unfinished)
@@ -239,6 +241,7 @@ class DataLoader(TorchLoader[_Sample]):
     def _resume_after_saved_epoch(self, state: Mapping[str, Any]) -> None:
         """For Lightning, which may have cut that epoch short."""
         saved, settings = saved_state.from_dict(state), self._settings()
+        warn_of_another_ranks_seed(settings, saved._replace(place=None, rank=saved.saved_by()))
         outset = saved.outset
         if isinstance(saved.place, Place):
             outset = outset_after(settings, saved.place)

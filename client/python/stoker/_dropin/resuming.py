@@ -3,10 +3,11 @@
 import warnings
 import zlib
 
+from stoker import _ranks
 from stoker._dropin.maker import Maker
 from stoker._dropin.reading import Reading
 from stoker._dropin.settings import Settings
-from stoker._dropin.state import Begun
+from stoker._dropin.state import Begun, State
 from stoker._engine.orders import PacedOrder
 from stoker._engine.passes import Place, Run
 from stoker._engine.windows import Indices
@@ -24,6 +25,19 @@ def warn_of_restart() -> None:
         "resume in mid-epoch, so that epoch begins again; save the state at the end of an epoch",
         stacklevel=3,
     )
+
+
+def warn_of_another_ranks_seed(settings: Settings, saved: State) -> None:
+    """Ranks that only their seeds kept apart would all list the same samples from here on."""
+    own, other = _ranks.launched_share().rank, saved.saved_by()
+    in_mid_pass = isinstance(saved.place, Place)
+    if own != other and saved.outset.seeds_samplers_otherwise(settings, with_default=in_mid_pass):
+        warnings.warn(
+            f"stoker: rank {own} has loaded the state of rank {other}, whose sampler had another "
+            "seed, so both may now get the same samples; save and load a state for each rank, or "
+            "divide the data with a DistributedSampler",
+            stacklevel=3,
+        )
 
 
 def catch_up(

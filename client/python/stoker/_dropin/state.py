@@ -33,6 +33,10 @@ class State(NamedTuple):
     outset: Outset
     place: Place | str | None  # its outset is a Begun
     unfinished: Outset | None = None  # of a pass that has given its last batch, and not yet ended
+    rank: int = 0  # that saved it; within a pass, the Begun tells
+
+    def saved_by(self) -> int:
+        return int(self.place.outset.rank) if isinstance(self.place, Place) else self.rank
 
     def to_dict(self) -> dict[str, Any]:
         place: Any = self.place
@@ -47,6 +51,7 @@ class State(NamedTuple):
             **{"version": version, "epoch": self.epoch, "persistent_seed": self.persistent_seed},
             **{"sampler": self.outset.to_dict(), "pass": place},
             **({"unfinished": self.unfinished.to_dict()} if self.unfinished else {}),
+            **({"rank": self.rank} if self.rank else {}),
         }
 
 
@@ -62,7 +67,8 @@ def _read(saved: Mapping[str, Any]) -> State:
         place = Place(epoch, begun, batches, batches, checksum)
     seed = saved["persistent_seed"]
     unfinished = Outset.from_dict(saved["unfinished"]) if "unfinished" in saved else None
-    return State(epoch, None if seed is None else int(seed), outset, place, unfinished)
+    rank = int(saved.get("rank", 0))
+    return State(epoch, None if seed is None else int(seed), outset, place, unfinished, rank)
 
 
 def from_dict(saved: Mapping[str, Any]) -> State:

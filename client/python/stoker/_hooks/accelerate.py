@@ -5,7 +5,6 @@ import those functions by name, perhaps before stoker, so they cannot be replace
 can be, and finds the old loader among their arguments.
 """
 
-import os
 import sys
 import warnings
 from functools import wraps
@@ -109,30 +108,6 @@ def _dispatch_ours(module: Any) -> None:
             note_state(self)
 
     dispatcher._fetch_batches, dispatcher._update_state_dict = fetch, update
-
-
-class _SavingTorch:
-    """`torch`, as Accelerate's checkpointing sees it. All ranks save their loader's state to one
-    file at once. Their states differ, so that each must replace the file whole."""
-
-    def __init__(self, module: Any) -> None:
-        self._module, self._torch = module, module.torch
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._torch, name)
-
-    def save(self, value: Any, path: Any, *more: Any, **others: Any) -> None:
-        is_ours = isinstance(value, dict) and "persistent_seed" in value
-        if is_ours and (ranks := self._module.PartialState()).num_processes > 1:
-            own = f"{path}.{ranks.process_index}"
-            self._torch.save(value, own, *more, **others)
-            os.replace(own, path)
-        else:
-            self._torch.save(value, path, *more, **others)
-
-
-def save_states_whole(module: Any) -> None:
-    module.torch = _SavingTorch(module)
 
 
 def keep_loaders_ours(module: Any) -> None:
