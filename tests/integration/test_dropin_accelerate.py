@@ -88,6 +88,10 @@ def test_the_keywords_in_two_processes(two_ranks, prepares, skips):
         _assert_keywords_hold(rank["keywords", prepares, skips])
 
 
+def test_our_state_is_not_taken_for_torchdatas(two_ranks):
+    assert [rank["older correction"] for rank in two_ranks] == [[[0, 1]], [[2, 3]]]
+
+
 def test_ranks_never_write_into_one_anothers_saved_state(two_ranks):
     files = {"dl_state_dict.bin", "dl_state_dict.bin.rank0", "dl_state_dict.bin.rank1"}
     for rank in two_ranks:

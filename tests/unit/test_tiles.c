@@ -170,8 +170,8 @@ TEST(a_flat_tile_takes_a_byte_for_each_plane_and_grey_has_one) {
 }
 
 TEST(a_slanted_edge_takes_a_byte_for_each_of_its_corners) {
-    AUTO(tiled_image_free) struct tiled_image image =
-        tiled_image(TILE_SIDE, TILE_SIDE, FLAT, false);
+    AUTO(tiled_image_free)
+    struct tiled_image image = tiled_image(TILE_SIDE, TILE_SIDE, FLAT, false);
     for (int y = 0; y < TILE_SIDE; y++)
         for (int x = y + 1; x < TILE_SIDE; x++)
             pixels_at(&image.pixels, x, y)[0] += 100;

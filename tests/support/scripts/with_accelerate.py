@@ -3,6 +3,7 @@
 import os
 from functools import partial
 from itertools import islice
+from unittest import mock
 
 import torch
 from torch.utils import data
@@ -134,6 +135,13 @@ def saved_over_an_open_file():
         return file.read() == before, {name for name in os.listdir("twice") if "dl_" in name}
 
 
+def with_an_older_correction():
+    """Older releases look up torchdata's keys in any loader's state, and do not check for them."""
+    shard, lookup = accelerate.data_loader.DataLoaderShard, KeyError("_sampler_iter_yielded")
+    with mock.patch.object(shard, "adjust_state_dict_for_prefetch", side_effect=lookup):
+        return [labels.tolist() for _, labels in accelerator_with().prepare(ours(photos(4), 2))]
+
+
 def with_a_length_that_drains():
     class Batches:
         def __iter__(self):
@@ -177,6 +185,7 @@ if "RANK" not in os.environ:
     scenarios["length drains"] = with_a_length_that_drains
 else:
     scenarios["saved over an open file"] = saved_over_an_open_file
+    scenarios["older correction"] = with_an_older_correction
     scenarios["saved by rank 0"] = saved_again_by_rank_0_alone
     scenarios["resumed", "seeds by rank"] = partial(resumed_runs, "by rank", seeds_by_rank=True)
 for name, configuration in CONFIGURATIONS.items():

@@ -52,6 +52,10 @@ class _LoaderClass:
         return self._torchs | other
 
 
+def _leave_state_alone() -> None:
+    """In place of Accelerate's correction to torchdata's state, whose keys older releases need."""
+
+
 def _adapt_ours(module: Any) -> None:
     adapter = module.DataLoaderAdapter
     initialise, load_state = adapter.__init__, adapter.load_state_dict
@@ -64,6 +68,8 @@ def _adapt_ours(module: Any) -> None:
         # Ours keeps its own state, so it also stands for torchdata's loader.
         initialise(self, dataset, use_stateful_dataloader and not is_ours, *more, **others)
         self.use_stateful_dataloader = use_stateful_dataloader
+        if is_ours:
+            self.adjust_state_dict_for_prefetch = _leave_state_alone
         if is_ours and not issubclass(type(self), module.SkipDataLoader):
             self.base_dataloader._expect_reading_ahead()
 
