@@ -102,25 +102,40 @@ PORTABLE void group_unpack(group_bits *group, const group_bits *width) {
     *group = (bits ^ signs) >> 1 ^ ((signs << 8) - signs);
 }
 
-/* Writes a sparse tile's residuals for these of its pixels into planes of zeros. */
+struct sparse_cursor {
+    int next, last_new; /* offsets in the tile */
+    int pixel, code;    /* past the last code, the pixel is TILE_PIXELS or more */
+};
+
+PORTABLE void sparse_advance(struct sparse_cursor *cursor, const uint8_t *tile, int size,
+                             int n_planes) {
+    if (cursor->next >= size) {
+        cursor->pixel = TILE_PIXELS;
+        return;
+    }
+    int byte = tile[cursor->next++], count = byte / SPARSE_CODES;
+    cursor->code = byte % SPARSE_CODES;
+    cursor->pixel += cursor->code == SPARSE_LEAP ? count * SPARSE_LEAP_SIZE : count + 1;
+    if (cursor->code == SPARSE_NEW) {
+        cursor->last_new = cursor->next;
+        cursor->next += n_planes;
+    }
+}
+
+/* Writes a sparse tile's residuals for these of its pixels into planes of zeros. In two loops, so
+ * that a warp's threads write together, once each has found its row. */
 PORTABLE void tile_scatter(const uint8_t *tile, int size, int n_planes, struct range pixels,
                            uint8_t *first_pixel, int plane_step) {
-    int pixel = 0, last_new = 0;
-    for (int at = n_planes; at < size;) {
-        int code = tile[at] % SPARSE_CODES, count = tile[at] / SPARSE_CODES;
-        at++;
-        pixel += code == SPARSE_LEAP ? count * SPARSE_LEAP_SIZE : count + 1;
-        if (pixel >= pixels.end)
-            break;
-        if (code == SPARSE_NEW) {
-            last_new = at;
-            at += n_planes;
-        }
-        if (code == SPARSE_LEAP || pixel < pixels.begin)
+    struct sparse_cursor cursor = {n_planes, 0, 0, SPARSE_LEAP};
+    while (cursor.pixel < pixels.begin)
+        sparse_advance(&cursor, tile, size, n_planes);
+    for (; cursor.pixel < pixels.end; sparse_advance(&cursor, tile, size, n_planes)) {
+        if (cursor.code == SPARSE_LEAP)
             continue;
-        int sign = code == SPARSE_NEGATED ? -1 : 1;
-        for (int plane = 0; plane < min_int(n_planes, PIXEL_SIZE); plane++)
-            first_pixel[plane * plane_step + pixel - pixels.begin] = sign * tile[last_new + plane];
+        int sign = cursor.code == SPARSE_NEGATED ? -1 : 1;
+        int at = cursor.pixel - pixels.begin;
+        for (int plane = 0; plane < min_int(n_planes, PIXEL_SIZE); plane++, at += plane_step)
+            first_pixel[at] = sign * tile[cursor.last_new + plane];
     }
 }
 
