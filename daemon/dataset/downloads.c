@@ -1,10 +1,10 @@
 #include "dataset/downloads.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 #include "base/arith.h"
 #include "base/file.h"
+#include "dataset/names.h"
 
 enum { SNIFFED_SIZE = 256, STRETCH = 16 << 10 };
 
@@ -27,7 +27,7 @@ const char *download_impostor(const void *head, size_t size) {
         return "begins with zeros instead of data, " AS_DOWNLOADS_LEAVE;
     const char *start = text + strspn(text, " \t\r\n\ufeff");
     for (size_t i = 0; i < ARRAY_LENGTH(impostors); i++)
-        if (fnmatch(impostors[i].pattern, start, FNM_CASEFOLD | FNM_EXTMATCH) == 0)
+        if (name_matches(start, impostors[i].pattern))
             return impostors[i].description;
     return NULL;
 }

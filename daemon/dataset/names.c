@@ -54,17 +54,17 @@ enum name_kind kind_of_extension(const char *extension) {
     return NAME_OTHER;
 }
 
-static bool matches(const char *name, const char *pattern) {
+bool name_matches(const char *name, const char *pattern) {
     return fnmatch(pattern, name, FNM_CASEFOLD | FNM_EXTMATCH) == 0;
 }
 
 static enum name_kind kind_of_odd_file(const char *name, const char *dot) {
-    if (strcasestr(name, ".tar.") && matches(name, "*.tar.@(gz|bz2|xz|zst|lz4)"))
+    if (strcasestr(name, ".tar.") && name_matches(name, "*.tar.@(gz|bz2|xz|zst|lz4)"))
         return NAME_SHARD;
     for (const char *const *extension = unfinished_extensions; dot && *extension; extension++)
         if (strcasecmp(dot + 1, *extension) == 0)
             return NAME_UNFINISHED;
-    if (name[0] == '.' && matches(name, ".*.@(jpg|jpeg|png|webp|tar).??????")) /* rsync's */
+    if (name[0] == '.' && name_matches(name, ".*.@(jpg|jpeg|png|webp|tar).??????")) /* rsync's */
         return NAME_UNFINISHED;
     if (name[0] == '.' || name_is_clutter(name, strlen(name)))
         return NAME_ASIDE;
@@ -72,7 +72,7 @@ static enum name_kind kind_of_odd_file(const char *name, const char *dot) {
         return strpbrk(name, "0123456789") && !strstr(name, "SUM") ? NAME_MISNAMED
                : isupper((unsigned char)name[0])                   ? NAME_ASIDE
                                                                    : NAME_OTHER;
-    return matches(dot, ".@(jpg|jpeg|png|webp)[!a-z]*") ? NAME_MISNAMED : NAME_OTHER;
+    return name_matches(dot, ".@(jpg|jpeg|png|webp)[!a-z]*") ? NAME_MISNAMED : NAME_OTHER;
 }
 
 enum name_kind kind_of_file(const char *name) {

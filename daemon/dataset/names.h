@@ -27,5 +27,8 @@ extern const char *const unfinished_extensions[];
 enum name_kind kind_of_extension(const char *extension);
 enum name_kind kind_of_file(const char *name);
 
+/* `pattern` is fnmatch's, with ksh's extensions. Letter case does not count. */
+bool name_matches(const char *name, const char *pattern);
+
 /* Whether it is a name under which some system or tool keeps its own things among the user's. */
 bool name_is_clutter(const char *name, size_t length);

@@ -1,11 +1,11 @@
 #include "dataset/folder/folder.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 #include "base/cleanup.h"
 #include "dataset/classes.h"
 #include "dataset/folder/tree.h"
+#include "dataset/names.h"
 #include "dataset/shards/shards.h"
 #include "dataset/spelling.h"
 
@@ -124,7 +124,7 @@ static struct tally classes_like(const struct table_builder *table, const char *
     const char *name = (const char *)table->classes.bytes;
     struct tally found = {0};
     for (uint32_t i = 0; i < table->header.n_classes; i++, name += strlen(name) + 1)
-        if (fnmatch(pattern, name, FNM_CASEFOLD | FNM_EXTMATCH) == 0)
+        if (name_matches(name, pattern))
             tally_add(&found, "%s", name);
     return found;
 }

@@ -5,6 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/json_cleanup.h"
+#include "dataset/names.h"
 
 enum { COLUMNS_SHOWN = 20, MOST_COLUMNS = 1 << 16 };
 
@@ -54,7 +55,7 @@ static enum field_kind kind_by_tally(const struct manifest_head *head, size_t co
                                      struct column_tally tally) {
     const char *heading = manifest_heading(head, column);
     if (column == head->path_column || tally.paths > tally.names + tally.numbers)
-        return heading_matches(heading, MASK_HEADINGS) ? FIELD_MASKS : FIELD_IMAGES;
+        return name_matches(heading, MASK_HEADINGS) ? FIELD_MASKS : FIELD_IMAGES;
     /* So that the error is about 1,200, and not about the 950 beside it. */
     if (tally.numbers > 0 && tally.near_numbers == tally.names &&
         !json_object_object_get(head->paths->scan->options, "classes"))
@@ -87,10 +88,10 @@ static enum role role_of(const struct manifest_head *head, size_t column) {
     enum field_kind kind = kind_by_tally(head, column, tally);
     if (kind == FIELD_IMAGES || kind == FIELD_MASKS)
         return kind == FIELD_IMAGES ? ROLE_IMAGE : ROLE_MASK;
-    if (heading_matches(heading, LABEL_HEADINGS))
+    if (name_matches(heading, LABEL_HEADINGS))
         return ROLE_LABEL;
     bool unnamed = head->header && !*heading;
-    if (heading_matches(heading, INDEX_HEADINGS) || (unnamed && column == 0) ||
+    if (name_matches(heading, INDEX_HEADINGS) || (unnamed && column == 0) ||
         (unnamed && tally.names + tally.numbers == 0))
         return ROLE_NONE;
     /* A number before the path is as likely to be the row's as a label. */
@@ -100,8 +101,8 @@ static enum role role_of(const struct manifest_head *head, size_t column) {
         if (column > 0)
             return ROLE_OTHER;
     }
-    if ((tally.counts_rows && column < head->path_column) ||
-        heading_matches(heading, ID_HEADINGS) || heading_matches(heading, ASIDE_HEADINGS))
+    if ((tally.counts_rows && column < head->path_column) || name_matches(heading, ID_HEADINGS) ||
+        name_matches(heading, ASIDE_HEADINGS))
         return ROLE_OTHER;
     return kind == FIELD_NUMBERS ? ROLE_NUMBER : ROLE_NAME;
 }

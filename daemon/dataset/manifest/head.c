@@ -1,9 +1,9 @@
 #include "dataset/manifest/head.h"
 
 #include <errno.h>
-#include <fnmatch.h>
 #include <string.h>
 
+#include "dataset/names.h"
 #include "dataset/spelling.h"
 
 /* Looking for files is slow, so further columns are known by their extensions alone. */
@@ -15,14 +15,10 @@ enum evidence { NO_PATH = 0, NAMED_AS_IMAGE = 2, FILE_EXISTS = 4 };
 /* Of two that fit equally, the earlier is less likely to be part of a value. */
 static const char separators[] = {'\t', ';', ',', '|', SEPARATOR_LIST};
 
-bool heading_matches(const char *heading, const char *pattern) {
-    return fnmatch(pattern, heading, FNM_CASEFOLD | FNM_EXTMATCH) == 0;
-}
-
 bool heading_means_paths(const char *heading) {
-    return heading_matches(heading,
-                           "@(image|img|file|path|fname|?(@(image|img|file)?([ ._-]))"
-                           "@(path|file|filename|filepath)|@(image|img|file)?([ ._-])name)?(s)");
+    return name_matches(heading,
+                        "@(image|img|file|path|fname|?(@(image|img|file)?([ ._-]))"
+                        "@(path|file|filename|filepath)|@(image|img|file)?([ ._-])name)?(s)");
 }
 
 const char *manifest_heading(const struct manifest_head *head, size_t column) {

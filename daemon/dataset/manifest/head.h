@@ -31,9 +31,6 @@ bool manifest_head_is_like_sample(const struct manifest_head *head, size_t row);
 /* "" if there is none. */
 const char *manifest_heading(const struct manifest_head *head, size_t column);
 
-/* `pattern` is fnmatch's. Letter case does not count. */
-bool heading_matches(const char *heading, const char *pattern);
-
 /* Whether it is one of the usual names for a column of paths. */
 bool heading_means_paths(const char *heading);
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "dataset/names.h"
 
 enum { MOST_LOOKED_UP = 256 };
 
@@ -76,9 +77,9 @@ static bool is_plainly_header(const struct manifest_head *head) {
     for (size_t column = 0; column < head->header->n_cells; column++)
         if (has_word_above_numbers(head, column) ||
             (!strpbrk(manifest_heading(head, column), "0123456789") &&
-             heading_matches(manifest_heading(head, column), ABOUT_SAMPLES)))
+             name_matches(manifest_heading(head, column), ABOUT_SAMPLES)))
             return true;
-    return !strpbrk(heading, "0123456789") && heading_matches(heading, ABOUT_IMAGES);
+    return !strpbrk(heading, "0123456789") && name_matches(heading, ABOUT_IMAGES);
 }
 
 void manifest_notice_rows_above(const struct manifest_head *head) {

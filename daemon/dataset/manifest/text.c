@@ -1,11 +1,11 @@
 #include "dataset/manifest/text.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
 #include <string.h>
 
 #include "base/cleanup.h"
 #include "dataset/downloads.h"
+#include "dataset/names.h"
 
 enum { CHUNK_SIZE = 64 << 10, SNIFFED_SIZE = 512 };
 
@@ -46,7 +46,7 @@ static const char *remedy_for_format(const struct manifest_text *text, const cha
         return "it is a NumPy array, so end its name with .npy";
     bool binary = !text->from_utf16 && is_binary(head, min_u64(text->size, SNIFFED_SIZE));
     for (size_t i = 0; i < ARRAY_LENGTH(other_formats); i++)
-        if (fnmatch(other_formats[i].names, text->scan->files[0], FNM_CASEFOLD | FNM_EXTMATCH) == 0)
+        if (name_matches(text->scan->files[0], other_formats[i].names))
             return other_formats[i].remedy;
     if (binary)
         return "it has binary data or control characters, so convert it to one of those or, if it "
