@@ -194,3 +194,10 @@ def test_every_stage_in_two_processes(two_ranks, kind):
 def test_resuming_in_two_processes(two_ranks, loader, when):
     for rank in two_ranks:
         _assert_resumes(*rank[loader, when])
+
+
+@pytest.mark.parametrize("when", ["epochs", "steps"])
+def test_a_rank_with_its_own_seed_is_warned_of_rank_0s_state(two_ranks, when):
+    first, second = (rank["own seeds", when] for rank in two_ranks)
+    assert first == []
+    assert ["rank 1 has loaded the state of rank 0" in text for text in second] == [True, True]

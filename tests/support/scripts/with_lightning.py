@@ -1,6 +1,7 @@
 """Tests call these for one process. As a program it has Lightning's own launcher start two."""
 
 import logging
+import os
 import warnings
 from functools import partial
 from pathlib import Path
@@ -121,6 +122,15 @@ def plain_loader(**options):
     return stoker.Loader(stoker.Files(image=paths, label=labels), source.transform, **options)
 
 
+def warnings_with_a_seed_for_each_rank(scratch, saving):
+    def make():
+        return stoker.DataLoader(photos(12), 4, True, seed=int(os.environ.get("LOCAL_RANK", 0)))
+
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        resumed_runs(make, scratch, saving, ranks=2, use_distributed_sampler=False)
+    return [str(each.message) for each in caught if "another seed" in str(each.message)]
+
+
 def in_two_processes():
     warnings.simplefilter("ignore")
     loaders = {
@@ -132,8 +142,9 @@ def in_two_processes():
         "drop-in": partial(beside_torch, stoker.DataLoader, "cpu", 2),
         "installed": partial(beside_torch, data.DataLoader, "cpu", 2),
     }
-    for name, make in loaders.items():
-        for when, saving in {"epochs": {}, "steps": {"every_n_train_steps": 4}}.items():
+    for when, saving in {"epochs": {}, "steps": {"every_n_train_steps": 4}}.items():
+        scenarios["own seeds", when] = partial(warnings_with_a_seed_for_each_rank, when, saving)
+        for name, make in loaders.items():
             scenarios[name, when] = partial(resumed_runs, make, f"{name}-{when}", saving, ranks=2)
     report(scenarios)
 

@@ -241,7 +241,7 @@ class DataLoader(TorchLoader[_Sample]):
     def _resume_after_saved_epoch(self, state: Mapping[str, Any]) -> None:
         """For Lightning, which may have cut that epoch short."""
         saved, settings = saved_state.from_dict(state), self._settings()
-        warn_of_another_ranks_seed(settings, saved._replace(place=None, rank=saved.saved_by()))
+        warn_of_another_ranks_seed(settings, saved._replace(place=None))
         outset = saved.outset
         if isinstance(saved.place, Place):
             outset = outset_after(settings, saved.place)

@@ -29,7 +29,7 @@ def warn_of_restart() -> None:
 
 def warn_of_another_ranks_seed(settings: Settings, saved: State) -> None:
     """Ranks that only their seeds kept apart would all list the same samples from here on."""
-    own, other = _ranks.launched_share().rank, saved.saved_by()
+    own, other = _ranks.launched_share().rank, saved.rank
     in_mid_pass = isinstance(saved.place, Place)
     if own != other and saved.outset.seeds_samplers_otherwise(settings, with_default=in_mid_pass):
         warnings.warn(

@@ -33,10 +33,7 @@ class State(NamedTuple):
     outset: Outset
     place: Place | str | None  # its outset is a Begun
     unfinished: Outset | None = None  # of a pass that has given its last batch, and not yet ended
-    rank: int = 0  # that saved it; within a pass, the Begun tells
-
-    def saved_by(self) -> int:
-        return int(self.place.outset.rank) if isinstance(self.place, Place) else self.rank
+    rank: int = 0  # that saved it
 
     def to_dict(self) -> dict[str, Any]:
         place: Any = self.place
@@ -51,7 +48,7 @@ class State(NamedTuple):
             **{"version": version, "epoch": self.epoch, "persistent_seed": self.persistent_seed},
             **{"sampler": self.outset.to_dict(), "pass": place},
             **({"unfinished": self.unfinished.to_dict()} if self.unfinished else {}),
-            **({"rank": self.rank} if self.rank else {}),
+            **({"rank": self.rank} if self.rank and not isinstance(self.place, Place) else {}),
         }
 
 
@@ -59,6 +56,7 @@ def _read(saved: Mapping[str, Any]) -> State:
     if (version := saved["version"]) > VERSION:
         raise Unsupported("the loader's state is from a newer stoker; upgrade stoker")
     outset, epoch, place = Outset.from_dict(saved["sampler"]), int(saved["epoch"]), saved["pass"]
+    rank = int(saved.get("rank", 0))  # a pass has its own
     if place not in (None, BEGINS_AGAIN):
         key, batches, checksum, rank, world_size = (
             int(place[name]) for name in ("key", "batches", "checksum", "rank", "world_size")
@@ -67,7 +65,6 @@ def _read(saved: Mapping[str, Any]) -> State:
         place = Place(epoch, begun, batches, batches, checksum)
     seed = saved["persistent_seed"]
     unfinished = Outset.from_dict(saved["unfinished"]) if "unfinished" in saved else None
-    rank = int(saved.get("rank", 0))
     return State(epoch, None if seed is None else int(seed), outset, place, unfinished, rank)
 
 
