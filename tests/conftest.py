@@ -6,6 +6,7 @@ import torch
 
 pytest.register_assert_rewrite("support", "integration")
 
+from support import site_fs  # noqa: E402
 from support.daemon import Daemon  # noqa: E402
 from support.images import small_photos  # noqa: E402
 from support.twins import Twins  # noqa: E402
@@ -44,3 +45,8 @@ def route(request):
 def twins(daemon, device):
     with closing(Twins(daemon, device)) as made, torch.random.fork_rng([]):
         yield made
+
+
+@pytest.fixture(scope="session")
+def site_fs_program(tmp_path_factory):
+    return site_fs.build(tmp_path_factory.mktemp("site_fs"))

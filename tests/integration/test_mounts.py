@@ -3,9 +3,7 @@
 What is right is what the same files give from the local disk behind the mount."""
 
 import errno
-import io
 import os
-import tarfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -19,6 +17,7 @@ from support.daemon import Daemon, wait_until
 from support.images import encode, jpeg, picture, write_folder
 from support.installed import need, run
 from support.reference import training
+from support.shards import write_tar
 
 RECIPE = training(16)
 COUNT = 12
@@ -27,26 +26,13 @@ SOURCES = ["photos", "shards", "list.csv", "arrays.npz"]
 PHOTOS = [jpeg(picture(48, 40, seed)) for seed in range(COUNT)]
 
 
-def write_shard(path, files):
-    with tarfile.open(path, "w") as shard:
-        for name, data in files.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(data)
-            shard.addfile(member, io.BytesIO(data))
-
-
-@pytest.fixture(scope="module")
-def program(tmp_path_factory):
-    return site_fs.build(tmp_path_factory.mktemp("site_fs"))
-
-
 @pytest.fixture
 def behind(tmp_path):
     root = tmp_path / "behind"
     write_folder(root / "photos", PHOTOS)
     (root / "shards").mkdir()
     for i, photo in enumerate(PHOTOS):
-        write_shard(root / f"shards/{i:02}.tar", {f"{i}.jpg": photo, f"{i}.cls": b"%d" % (i % 3)})
+        write_tar(root / f"shards/{i:02}.tar", [(f"{i}.jpg", photo), (f"{i}.cls", b"%d" % (i % 3))])
     rows = [f"photos/class{i % 3}/{i:05}.jpg,{i % 3}\n" for i in range(COUNT)]
     (root / "list.csv").write_text("path,label\n" + "".join(rows))
     images = np.random.default_rng(0).integers(0, 256, (COUNT, 20, 20, 3), np.uint8)
@@ -56,10 +42,10 @@ def behind(tmp_path):
 
 
 @pytest.fixture
-def mounted(program, behind, tmp_path):
+def mounted(site_fs_program, behind, tmp_path):
     with ExitStack() as stack:
         yield lambda name="mount", shown=behind, **switches: stack.enter_context(
-            site_fs.Mount(program, shown, tmp_path / name, **switches)
+            site_fs.Mount(site_fs_program, shown, tmp_path / name, **switches)
         )
 
 
@@ -113,7 +99,7 @@ def test_the_bare_mount_point_is_not_taken_for_the_dataset(keeper, mounted, behi
 
 def test_more_shards_than_stay_open_outlast_the_kernels_entries(daemon, mounted, behind):
     for i in range(COUNT, 300):
-        write_shard(behind / f"shards/{i:03}.tar", {f"{i}.jpg": PHOTOS[0], f"{i}.cls": b"0"})
+        write_tar(behind / f"shards/{i:03}.tar", [(f"{i}.jpg", PHOTOS[0]), (f"{i}.cls", b"0")])
     mount = mounted()
     with daemon.loader(mount.path / "shards", RECIPE, batch_size=100) as loader:
         shards = list((mount.path / "shards").iterdir())

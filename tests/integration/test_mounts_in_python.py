@@ -18,15 +18,10 @@ COUNT = 6
 ODD_ONE = "00004.jpg"
 
 
-@pytest.fixture(scope="module")
-def program(tmp_path_factory):
-    return site_fs.build(tmp_path_factory.mktemp("site_fs"))
-
-
 @pytest.fixture
-def mount(program, tmp_path):
+def mount(site_fs_program, tmp_path):
     behind = write_folder(tmp_path / "behind", [jpeg(picture(96, 80, i)) for i in range(COUNT)])
-    with site_fs.Mount(program, behind, tmp_path / "mount") as mounted:
+    with site_fs.Mount(site_fs_program, behind, tmp_path / "mount") as mounted:
         yield mounted
 
 

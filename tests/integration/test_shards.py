@@ -16,23 +16,12 @@ from PIL import Image
 from support.batches import indices, one_pass, passes
 from support.images import encode, jpeg, picture
 from support.reference import replay, training
+from support.shards import write_tar
 from torchvision import transforms as T
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 PHOTOS = [jpeg(picture(24, 16, seed)) for seed in range(6)]
-
-
-def write_tar(path, members, format=tarfile.PAX_FORMAT):
-    """Each member is a name and its bytes, or the type of a member that has none."""
-    with tarfile.open(path, "w", format=format) as tar:
-        for name, content in members:
-            info = tarfile.TarInfo(name)
-            if isinstance(content, dict):
-                info.type, info.linkname, content = content["type"], content.get("to", ""), b""
-            info.size = len(content)
-            tar.addfile(info, io.BytesIO(content))
-    return path
 
 
 def members(*numbers, key="{}"):

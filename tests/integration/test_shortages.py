@@ -1,9 +1,7 @@
 """A worker that is short of descriptors goes on if it can, and never blames or skips a file."""
 
-import io
 import os
 import resource
-import tarfile
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
@@ -14,6 +12,7 @@ from support.daemon import Daemon
 from support.images import jpeg, picture, small_photos
 from support.processes import descriptors
 from support.reference import training
+from support.shards import write_tar
 
 RECIPE = training(8)
 N_SHARDS = 1024
@@ -28,11 +27,7 @@ def shards(tmp_path_factory):
     root = tmp_path_factory.mktemp("shards")
     photo = jpeg(picture(16, 16))
     for number in range(N_SHARDS):
-        with tarfile.open(root / f"{number:04}.tar", "w") as tar:
-            for name, content in ("a.jpg", photo), ("a.cls", b"%d" % number):
-                info = tarfile.TarInfo(name)
-                info.size = len(content)
-                tar.addfile(info, io.BytesIO(content))
+        write_tar(root / f"{number:04}.tar", [("a.jpg", photo), ("a.cls", b"%d" % number)])
     return root
 
 

@@ -1,7 +1,6 @@
 """stokerctl check and stokerctl warm."""
 
 import contextlib
-import io
 import json
 import os
 import pty
@@ -9,7 +8,6 @@ import re
 import shutil
 import signal
 import subprocess
-import tarfile
 
 import numpy as np
 import pytest
@@ -18,6 +16,7 @@ from support.daemon import Daemon, wait_until
 from support.images import encode, jpeg, picture, write_folder
 from support.installed import run
 from support.reference import training
+from support.shards import write_tar
 
 RECIPE = training(16)
 PHOTO = jpeg(picture(64, 48))
@@ -127,11 +126,7 @@ def test_check_takes_a_manifests_options(daemon, tmp_path):
 def test_several_shards_are_one_dataset(daemon, tmp_path):
     shards = [tmp_path / f"{number}.tar" for number in range(3)]
     for number, path in enumerate(shards):
-        with tarfile.open(path, "w") as shard:
-            for name, data in ((f"{number}.jpg", PHOTO), (f"{number}.cls", b"%d" % (number > 0))):
-                member = tarfile.TarInfo(name)
-                member.size = len(data)
-                shard.addfile(member, io.BytesIO(data))
+        write_tar(path, [(f"{number}.jpg", PHOTO), (f"{number}.cls", b"%d" % (number > 0))])
     report = lines(daemon.stokerctl("check", *shards))
     assert {"samples 3", "1 with label 0", "2 with label 1"} <= set(report)
     assert "indexed 3" in lines(daemon.stokerctl("warm", *shards))
